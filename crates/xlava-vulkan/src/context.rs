@@ -54,11 +54,7 @@ impl Context {
             shader_subgroup_extended_types: report.features12.shader_subgroup_extended_types,
             subgroup_broadcast_dynamic_id: report.features12.subgroup_broadcast_dynamic_id,
             vulkan_memory_model: has_matrices.into(),
-            vulkan_memory_model_device_scope: if has_matrices {
-                report.features12.vulkan_memory_model_device_scope
-            } else {
-                vk::FALSE
-            },
+            vulkan_memory_model_device_scope: has_matrices.into(),
             scalar_block_layout: report.features12.scalar_block_layout,
             ..Default::default()
         };
@@ -106,7 +102,7 @@ impl Context {
 
     /// The failure that a test wants in place of this call, if any.
     pub(crate) fn inject(&self, call: &'static str) -> VkResult<()> {
-        self.faults.as_ref().map_or(Ok(()), |faults| faults.inject(call))
+        self.faults.as_ref().map_or(Ok(()), |faults| faults.0(call))
     }
 
     /// Every failure on the device passes through here, so that its loss is remembered.

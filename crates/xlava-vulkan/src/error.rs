@@ -24,12 +24,15 @@ const INSTALL_ADVICE: &str = if cfg!(target_os = "windows") {
 pub enum Error {
     /// There is no loader, or no driver behind it.
     #[error("no Vulkan driver was found ({reason}); {INSTALL_ADVICE}")]
+    #[non_exhaustive]
     NoDriver { reason: String },
     /// The selector matches no device.
     #[error("there is no Vulkan device {wanted}; the devices are: {}", available.join("; "))]
+    #[non_exhaustive]
     NoSuchDevice { wanted: String, available: Vec<String> },
     /// The device is below the floor, or lacks what one call needs.
     #[error("{device} lacks {}", missing.join(", "))]
+    #[non_exhaustive]
     Unsupported { device: String, missing: Vec<String> },
     /// Validation was asked for and the layer is not installed.
     #[error(
@@ -42,12 +45,15 @@ pub enum Error {
     Validation(String),
     /// The budget or the driver has no room. Freeing memory may help.
     #[error("out of device memory: {requested} bytes were asked for, with {used} of {budget} in use")]
+    #[non_exhaustive]
     OutOfMemory { requested: u64, used: u64, budget: u64 },
     /// No amount of free memory would help.
     #[error("a buffer of {requested} bytes is above the device's limit of {limit} bytes for one allocation")]
+    #[non_exhaustive]
     TooLarge { requested: u64, limit: u64 },
     /// A range reaches outside its buffer.
     #[error("{size} bytes at offset {offset} do not fit in a buffer of {available} bytes")]
+    #[non_exhaustive]
     OutOfBounds { offset: u64, size: u64, available: u64 },
     /// Any other misuse. Nothing was done.
     #[error("{0}")]
@@ -61,6 +67,7 @@ pub enum Error {
     DeviceLost { call: &'static str, in_flight: String },
     /// A call into the driver or the system failed.
     #[error("{call} failed: {reason}")]
+    #[non_exhaustive]
     Driver { call: &'static str, reason: String, kind: ErrorKind },
     /// A callback or task returned this error.
     #[error(transparent)]

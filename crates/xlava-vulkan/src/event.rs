@@ -58,9 +58,11 @@ impl Event {
         progress.status.map(|()| true)
     }
 
-    /// Whether [`Event::wait`] would return at once, with success or failure.
+    /// Whether the work has ended, with success or failure.
     pub fn is_done(&self) -> bool {
-        !matches!(self.wait_timeout(Duration::ZERO), Ok(false))
+        // Not by a wait, whose own failure would say nothing of the work.
+        let has_ended = |last| self.device.queue().poll() >= last || self.device.context().health().is_err();
+        self.progress(Duration::ZERO).is_some_and(|progress| has_ended(progress.last))
     }
 
     /// Blocks until the host's part of the work is over and the rest is with the device.

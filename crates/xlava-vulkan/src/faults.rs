@@ -16,18 +16,19 @@ pub enum Fault {
     DeviceLost,
 }
 
-type Plan = dyn Fn(&str) -> Option<Fault> + Send + Sync;
+/// Gives the result of a call, by its name, or `Ok` to leave that to the driver.
+type Plan = dyn Fn(&str) -> VkResult<()> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Faults(pub(crate) Arc<Plan>);
 
 impl Faults {
-    pub(crate) fn inject(&self, call: &str) -> VkResult<()> {
-        match self.0(call) {
+    pub(crate) fn new(plan: impl Fn(&str) -> Option<Fault> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(move |call| match plan(call) {
             None => Ok(()),
             Some(Fault::OutOfMemory) => Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY),
             Some(Fault::DeviceLost) => Err(vk::Result::ERROR_DEVICE_LOST),
-        }
+        }))
     }
 }
 

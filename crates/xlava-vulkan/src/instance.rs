@@ -11,6 +11,13 @@ use crate::{Error, Result};
 
 const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 
+/// Where Homebrew and the Vulkan SDK put the loader, and macOS does not look by itself.
+const UNSEARCHED_LOADERS: &[&str] = if cfg!(target_os = "macos") {
+    &["/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib"]
+} else {
+    &[]
+};
+
 pub(crate) struct Instance {
     pub(crate) raw: ash::Instance,
     messenger: Option<(ext::debug_utils::Instance, vk::DebugUtilsMessengerEXT)>,
@@ -24,10 +31,18 @@ pub(crate) fn has_extension(list: &[vk::ExtensionProperties], name: &CStr) -> bo
     list.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
 }
 
+fn loader() -> Result<ash::Entry> {
+    // SAFETY: this loads the system's Vulkan loader, which has to be trusted like any system library.
+    let found = unsafe {
+        ash::Entry::load()
+            .or_else(|error| UNSEARCHED_LOADERS.iter().find_map(|path| ash::Entry::load_from(path).ok()).ok_or(error))
+    };
+    found.map_err(|error| Error::NoDriver { reason: error.to_string() })
+}
+
 impl Instance {
     pub(crate) fn new(validation: bool) -> Result<Self> {
-        // SAFETY: this loads the system's Vulkan loader, which has to be trusted like any system library.
-        let entry = unsafe { ash::Entry::load() }.map_err(|error| Error::NoDriver { reason: error.to_string() })?;
+        let entry = loader()?;
         // SAFETY: enumeration has no preconditions.
         let available = unsafe { entry.enumerate_instance_extension_properties(None) }
             .map_err(|result| Error::driver("vkEnumerateInstanceExtensionProperties", result))?;

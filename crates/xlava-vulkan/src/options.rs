@@ -1,7 +1,5 @@
 //! Settings, and the one place that reads the environment.
 
-use std::sync::Arc;
-
 use crate::faults::Faults;
 use crate::{Fault, Selector};
 
@@ -68,7 +66,8 @@ impl Options {
 
     /// For testing what follows a failure: before each fallible call into the driver, `plan` gets its name, such as
     /// `vkQueueSubmit`. If it returns a fault, the call is not made and fails in that way. It must not use the device.
+    /// Which calls are made, and in what order, changes between releases.
     pub fn inject_faults(self, plan: impl Fn(&str) -> Option<Fault> + Send + Sync + 'static) -> Self {
-        Self { faults: Some(Faults(Arc::new(plan))), ..self }
+        Self { faults: Some(Faults::new(plan)), ..self }
     }
 }

@@ -70,7 +70,7 @@ impl Physical {
                 instance.get_physical_device_properties2(handle, &mut properties);
                 instance.get_physical_device_features2(handle, &mut features);
                 report.features = features.features;
-                if matrices.cooperative_matrix != 0 && report.features12.vulkan_memory_model != 0 {
+                if matrices.cooperative_matrix != 0 {
                     let forms = khr::cooperative_matrix::Instance::new(entry, instance);
                     report.add_matrices(
                         &forms.get_physical_device_cooperative_matrix_properties(handle).unwrap_or_default(),
@@ -93,6 +93,16 @@ fn text<E>(field: Result<&CStr, E>) -> String {
 impl Report {
     fn add_matrices(&mut self, forms: &[vk::CooperativeMatrixPropertiesKHR]) {
         use vk::ComponentTypeKHR as Type;
+        // Matrices need full subgroups and Vulkan's memory model. Once that is on, the atomics of every other kernel
+        // need its device scope.
+        let needs = [
+            self.size_control.compute_full_subgroups,
+            self.features12.vulkan_memory_model,
+            self.features12.vulkan_memory_model_device_scope,
+        ];
+        if needs.contains(&vk::FALSE) {
+            return;
+        }
         for form in
             forms.iter().filter(|form| form.scope == vk::ScopeKHR::SUBGROUP && form.saturating_accumulation == 0)
         {
@@ -198,6 +208,19 @@ impl Report {
         self.subgroup_size() == Some(size) || self.pins_subgroups() && size.is_power_of_two() && sizes.contains(&size)
     }
 
+    /// What the device lacks for a workgroup of this size, in subgroups of `lanes` if the kernel asks for that.
+    pub(crate) fn lacks_workgroup(&self, size: [u32; 3], lanes: Option<u32>) -> Option<String> {
+        let limits = &self.properties.limits;
+        let mut most = limits.max_compute_work_group_invocations;
+        if let Some(lanes) = lanes.filter(|_| self.pins_subgroups()) {
+            most = most.min(lanes.saturating_mul(self.subgroup_sizes.max_compute_workgroup_subgroups));
+        }
+        let axes = limits.max_compute_work_group_size;
+        let fits = size.into_iter().fold(1, u32::saturating_mul) <= most
+            && size.iter().zip(&axes).all(|(extent, limit)| extent <= limit);
+        (!fits).then(|| format!("workgroups of {size:?} invocations (it has {axes:?}, and {most} in all)"))
+    }
+
     fn subgroup_size(&self) -> Option<u32> {
         use vk::SubgroupFeatureFlags as Operations;
         let subgroups = &self.properties11;
@@ -296,5 +319,36 @@ mod tests {
         assert_eq!(report.queue_family(), Some(2));
         report.queues[2].timestamp_valid_bits = 0;
         assert_eq!(report.queue_family(), Some(1));
+    }
+
+    #[test]
+    fn narrow_subgroups_make_for_small_workgroups() {
+        let mut intel = gpu(0x8086);
+        intel.properties.limits.max_compute_work_group_invocations = 1024;
+        intel.properties.limits.max_compute_work_group_size = [1024, 1024, 64];
+        intel.subgroup_sizes = intel.subgroup_sizes.min_subgroup_size(8).max_subgroup_size(32);
+        intel.subgroup_sizes.max_compute_workgroup_subgroups = 64;
+        intel.subgroup_sizes.required_subgroup_size_stages = vk::ShaderStageFlags::COMPUTE;
+        intel.size_control.subgroup_size_control = vk::TRUE;
+        let fits = |size, lanes| intel.lacks_workgroup(size, lanes).is_none();
+        assert_eq!([None, Some(16), Some(8)].map(|lanes| fits([1024, 1, 1], lanes)), [true, true, false]);
+        assert_eq!([[32, 32, 1], [32, 32, 2], [1, 1, 128]].map(|size| fits(size, None)), [true, false, false]);
+    }
+
+    #[test]
+    fn matrices_are_offered_only_with_all_that_they_need() {
+        use vk::ComponentTypeKHR as Type;
+        let form = vk::CooperativeMatrixPropertiesKHR::default().scope(vk::ScopeKHR::SUBGROUP);
+        let form = form.m_size(16).n_size(16).k_size(16).a_type(Type::FLOAT16).b_type(Type::FLOAT16);
+        let offers = |needs: [u32; 3]| {
+            let mut report = gpu(0x10de);
+            let features = &mut report.features12;
+            features.shader_float16 = vk::TRUE;
+            [features.vulkan_memory_model, features.vulkan_memory_model_device_scope] = [needs[0], needs[1]];
+            report.size_control.compute_full_subgroups = needs[2];
+            report.add_matrices(&[form.c_type(Type::FLOAT32).result_type(Type::FLOAT32)]);
+            report.extensions.contains(&khr::cooperative_matrix::NAME)
+        };
+        assert_eq!([[1, 1, 1], [0, 1, 1], [1, 0, 1], [1, 1, 0]].map(offers), [true, false, false, false]);
     }
 }

@@ -32,8 +32,8 @@ pub(crate) struct Compiled {
 impl Pipeline {
     /// Hands a SPIR-V module to the driver. Words in memory become bytes with `bytemuck::cast_slice`.
     ///
-    /// With a `subgroup_size`, the kernel gets full subgroups of just that size, and its workgroup size must be a
-    /// multiple of it.
+    /// With a `subgroup_size`, the kernel gets full subgroups of just that size, and its workgroup's width must be a
+    /// multiple of it. A workgroup above the device's limits is refused.
     ///
     /// # Trust
     /// This is like loading a shared library. Drivers do not check SPIR-V, and a kernel can reach any address: on a
@@ -54,12 +54,20 @@ impl Pipeline {
         if !spirv.len().is_multiple_of(4) || words.len() <= HEADER_WORDS || words[0] != MAGIC {
             return Err(Error::InvalidArgument(format!("these {} bytes are not a SPIR-V module", spirv.len())));
         }
+        if let Some(size) = subgroup_size.filter(|&size| !report.offers_subgroup_size(size)) {
+            return Err(context.unsupported(format!("subgroups of {size} lanes")));
+        }
+        if let Some(size @ [width, ..]) = workgroup_size(&words) {
+            if let Some(missing) = report.lacks_workgroup(size, subgroup_size) {
+                return Err(context.unsupported(missing));
+            } else if let Some(lanes) = subgroup_size.filter(|&lanes| !width.is_multiple_of(lanes)) {
+                let problem = format!("a workgroup that is {width} wide does not divide into subgroups of {lanes}");
+                return Err(Error::InvalidArgument(problem));
+            }
+        }
         let mut stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE).name(c"main");
         let mut pin = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
         if let Some(size) = subgroup_size {
-            if !report.offers_subgroup_size(size) {
-                return Err(context.unsupported(format!("subgroups of {size} lanes")));
-            }
             if report.size_control.compute_full_subgroups != 0 {
                 stage.flags = vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
             }
@@ -83,6 +91,20 @@ impl Pipeline {
         let raw = created?[0];
         let pipeline = Self(Arc::new(Compiled { raw, context: context.clone() }));
         context.health().map(|()| pipeline)
+    }
+}
+
+/// The `LocalSize` that a module declares.
+fn workgroup_size(words: &[u32]) -> Option<[u32; 3]> {
+    const EXECUTION_MODE: u32 = 16;
+    const LOCAL_SIZE: u32 = 17;
+    let mut rest = &words[HEADER_WORDS..];
+    loop {
+        let length = (*rest.first()? as usize >> 16).max(1);
+        match *rest.split_off(..length)? {
+            [first, _, LOCAL_SIZE, x, y, z] if first & 0xffff == EXECUTION_MODE => return Some([x, y, z]),
+            _ => {}
+        }
     }
 }
 

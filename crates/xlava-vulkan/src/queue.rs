@@ -110,11 +110,10 @@ impl Queue {
     }
 
     pub(crate) fn wait(&self, value: u64) -> Result<()> {
-        while !self.wait_timeout(value, Duration::MAX)? {}
-        Ok(())
+        self.wait_timeout(value, Duration::MAX).map(drop)
     }
 
-    /// Whether the timeline reached `value` in time.
+    /// Whether the timeline reached `value` in time. A time-out of centuries means none.
     pub(crate) fn wait_timeout(&self, value: u64, timeout: Duration) -> Result<bool> {
         self.reach(value, timeout).map_err(|error| self.blame(error))
     }
@@ -129,12 +128,19 @@ impl Queue {
         let nanoseconds = timeout.as_nanos().try_into().unwrap_or(u64::MAX);
         // SAFETY: the semaphore is alive.
         let wait = |()| unsafe { self.context.raw.wait_semaphores(&info, nanoseconds) };
-        match self.context.inject("vkWaitSemaphores").and_then(wait) {
-            Err(vk::Result::TIMEOUT) => return Ok(false),
-            waited => self.context.check("vkWaitSemaphores", waited)?,
+        loop {
+            match self.context.inject("vkWaitSemaphores").and_then(wait) {
+                // A driver may cut even the longest wait short.
+                Err(vk::Result::TIMEOUT) if nanoseconds == u64::MAX => self.context.health()?,
+                Err(vk::Result::TIMEOUT) => return Ok(false),
+                waited => break self.context.check("vkWaitSemaphores", waited)?,
+            }
         }
+        // On a lost device the wait is allowed to end with success, so the counter is asked too.
+        self.poll();
+        self.context.health()?;
         self.retire(value);
-        self.context.health().map(|()| true)
+        Ok(true)
     }
 
     /// Lets go of what finished work held, without waiting. Returns how far the timeline has come.
@@ -159,8 +165,13 @@ impl Queue {
 
     fn retire(&self, value: u64) {
         let mut in_flight = self.in_flight.lock();
+        if value > self.submitted() {
+            // A reset can release a device's waiters by moving the counter to its greatest value.
+            let _ = self.context.check::<()>("its timeline", Err(vk::Result::ERROR_DEVICE_LOST));
+            return;
+        }
         while in_flight.pop_front_if(|(done, _)| *done <= value).is_some() {}
-        self.retired.fetch_max(value.min(self.submitted()), Ordering::Release);
+        self.retired.fetch_max(value, Ordering::Release);
     }
 }
 
@@ -176,5 +187,64 @@ impl Drop for Queue {
                 std::mem::forget((std::mem::take(self.in_flight.get_mut()), self.context.clone()));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::faults::Faults;
+    use crate::{Device, ErrorKind, Event, Options};
+
+    /// A device whose calls fail as `plan` says, and the end of a fill that nobody has waited for.
+    fn filling(plan: impl Fn(&str) -> ash::prelude::VkResult<()> + Send + Sync + 'static) -> (Device, Event) {
+        let device = Device::open(&Options { faults: Some(Faults(Arc::new(plan))), ..Options::default() }).unwrap();
+        let stream = device.stream();
+        stream.fill(&device.allocate(64).unwrap(), 1).unwrap();
+        (device, stream.record())
+    }
+
+    #[test]
+    fn an_endless_wait_outlasts_the_time_outs_of_the_driver() {
+        let waits = AtomicU64::new(0);
+        let (device, filled) = filling(move |call| match call {
+            "vkWaitSemaphores" if waits.fetch_add(1, Ordering::Relaxed) < 3 => Err(vk::Result::TIMEOUT),
+            _ => Ok(()),
+        });
+        filled.wait().unwrap();
+        assert_eq!(device.queue().retired.load(Ordering::Acquire), 1);
+    }
+
+    #[test]
+    fn work_is_not_done_just_because_asking_failed() {
+        let (_device, filled) = filling(|call| match call {
+            "vkWaitSemaphores" | "vkGetSemaphoreCounterValue" => Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY),
+            _ => Ok(()),
+        });
+        assert_eq!(filled.wait().unwrap_err().kind(), ErrorKind::ResourceExhausted);
+        assert!(!filled.is_done());
+    }
+
+    #[test]
+    fn a_wait_that_a_loss_ends_is_no_success() {
+        let (_device, filled) = filling(|call| match call {
+            "vkGetSemaphoreCounterValue" => Err(vk::Result::ERROR_DEVICE_LOST),
+            _ => Ok(()),
+        });
+        assert!(filled.wait().unwrap_err().to_string().ends_with("the work in flight was a copy or fill"));
+        assert!(filled.is_done());
+    }
+
+    #[test]
+    fn a_counter_beyond_the_last_submission_is_a_loss() {
+        let (device, filled) = filling(|_| Ok(()));
+        let queue = device.queue();
+        let jump = vk::SemaphoreSignalInfo::default().semaphore(queue.timeline).value(1000);
+        // SAFETY: no other thread has the queue, and once it is idle no signal is pending.
+        unsafe {
+            queue.context.raw.queue_wait_idle(queue.raw).and_then(|()| queue.context.raw.signal_semaphore(&jump))
+        }
+        .unwrap();
+        assert_eq!(filled.wait().unwrap_err().kind(), ErrorKind::Unavailable);
     }
 }

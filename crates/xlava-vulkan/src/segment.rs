@@ -136,6 +136,9 @@ impl Work for Replay {
 
 impl Stream {
     /// Runs the segments in order, as one submission, on the buffers of `binding`.
+    ///
+    /// # Trust
+    /// As for [`Stream::dispatch`].
     pub fn replay(&self, binding: &Binding, segments: Vec<Segment>) -> Result<()> {
         self.device().context().owns("table", &binding.0.table.heap.context)?;
         if !segments.iter().all(|segment| Arc::ptr_eq(&segment.0.table, &binding.0.table)) {
@@ -155,6 +158,9 @@ impl Stream {
     }
 
     /// Runs one kernel, whose row holds the addresses of `arguments`.
+    ///
+    /// # Trust
+    /// Nothing knows how far a kernel reaches. Whoever vouched for it answers for the grid and the buffers too.
     pub fn dispatch(&self, pipeline: &Pipeline, groups: [u32; 3], arguments: &[Buffer]) -> Result<()> {
         let entries: Vec<_> = (0..arguments.len()).map(|buffer| Entry::Address { buffer, offset: 0 }).collect();
         let table = Table::new(self.device(), entries)?;
@@ -192,9 +198,11 @@ impl Clock {
 
     fn read(&self) -> Result<Vec<Duration>> {
         let (context, mut ticks) = (&self.context, vec![0u64; self.count as usize]);
+        // The timeline may pass before the results are available, and another replay may be writing them again.
+        let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
         // SAFETY: there is room for every query, and a finished submission has reset and written them.
         context.call("vkGetQueryPoolResults", || unsafe {
-            context.raw.get_query_pool_results(self.pool, 0, &mut ticks, vk::QueryResultFlags::TYPE_64)
+            context.raw.get_query_pool_results(self.pool, 0, &mut ticks, flags)
         })?;
         // In fixed point, since a clock that counts from the epoch has more bits than an f64.
         let period = (f64::from(context.physical.report.properties.limits.timestamp_period) * 2f64.powi(24)) as u128;

@@ -58,6 +58,49 @@ fn wrong_kernels_and_dispatches_are_refused() {
 }
 
 #[test]
+fn a_workgroup_that_the_device_cannot_have_is_refused() {
+    let device = open(Options::default());
+    let refusal = |width: u32, subgroup_size| {
+        let mut words = Vec::from_iter(DOUBLE.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)));
+        let local_size = words.windows(4).position(|operands| operands == [17, 64, 1, 1]).unwrap();
+        words[local_size + 1] = width;
+        Pipeline::from_trusted_spirv(&device, bytemuck::cast_slice(&words), subgroup_size).unwrap_err().to_string()
+    };
+    assert!(refusal(1 << 20, None).contains("lacks workgroups of [1048576, 1, 1] invocations"));
+    let lanes = device.target().limits.subgroup_size;
+    let expected = if lanes.is_some() { "63 wide does not divide" } else { "lacks subgroups of 32 lanes" };
+    assert!(refusal(63, lanes.or(Some(32))).contains(expected));
+}
+
+#[test]
+fn nothing_of_another_device_is_accepted() {
+    let [here, there] = [(); 2].map(|()| open(Options::default()));
+    let stream = here.stream();
+    let (own, foreign) = (floats(&stream, 64, 1.0), floats(&there.stream(), 64, 1.0));
+    let table = Table::new(&there, []).unwrap();
+    let segment = Segment::record(&table, &[Command::Timestamp]).unwrap();
+    let binding = table.bind(Vec::new(), &[]).unwrap();
+    there.stream().replay(&binding, vec![segment.clone()]).unwrap();
+    let own_table = Table::new(&here, []).unwrap();
+    let outcomes = [
+        stream.fill(&foreign, 0),
+        stream.write(&foreign, &[0; 256]),
+        stream.read(&foreign, &mut [0; 256]),
+        stream.copy_from_host(&foreign, [0; 256]),
+        stream.copy_to_host(&foreign, [0; 256], drop),
+        stream.copy(&own, &foreign),
+        stream.copy(&foreign, &own),
+        stream.dispatch(&double(&here), [1; 3], &[own.clone(), foreign.clone()]),
+        stream.dispatch(&double(&there), [1; 3], &[own.clone(), own.clone()]),
+        stream.replay(&binding, vec![segment.clone()]),
+        stream.replay(&own_table.bind(Vec::new(), &[]).unwrap(), vec![segment.clone()]),
+        stream.timestamps(&segment).map(drop),
+    ];
+    assert_eq!(outcomes.map(|outcome| outcome.err().map(|error| error.kind())), [Some(ErrorKind::InvalidArgument); 12]);
+    assert_eq!(stream.read_to_vec(&own).unwrap(), 1f32.to_le_bytes().repeat(64));
+}
+
+#[test]
 fn a_pipeline_cache_takes_its_own_bytes_and_ignores_others() {
     let (device, mut bytes) =
         (open(Options::default()), b"the cache of some other driver, with a long header".to_vec());

@@ -6,7 +6,7 @@ use crate::open;
 fn freed_memory_is_reused_and_the_budget_holds() {
     let device = open(Options::default().memory_limit(4096));
     let first = device.allocate(3000).unwrap();
-    assert!(matches!(device.allocate(2000), Err(Error::OutOfMemory { requested: 2000, used: 3072, budget: 4096 })));
+    assert!(matches!(device.allocate(2000), Err(Error::OutOfMemory { requested: 2000, used: 3072, budget: 4096, .. })));
     let address = first.address();
     drop(first);
     assert_eq!(device.allocate(3001).unwrap().address(), address);

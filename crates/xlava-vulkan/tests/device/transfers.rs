@@ -73,7 +73,7 @@ fn staging_stays_bounded_however_large_the_array() {
 fn wrong_ranges_are_refused_and_leave_the_stream_usable() {
     let device = open(Options::default());
     let (stream, buffer) = (device.stream(), device.allocate(16).unwrap());
-    assert!(matches!(buffer.slice(9, 8), Err(Error::OutOfBounds { offset: 9, size: 8, available: 16 })));
+    assert!(matches!(buffer.slice(9, 8), Err(Error::OutOfBounds { offset: 9, size: 8, available: 16, .. })));
     assert!(buffer.slice(u64::MAX, 2).is_err());
     let foreign = open(Options::default()).allocate(16).unwrap();
     for result in [

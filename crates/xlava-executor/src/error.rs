@@ -17,21 +17,27 @@ pub enum Error {
     Runtime(RuntimeError),
     /// Too many or too few arguments.
     #[error("`{program}` takes {expected} {unit}, but got {actual}")]
+    #[non_exhaustive]
     ArgumentCount { program: String, unit: &'static str, expected: usize, actual: usize },
     /// An argument, or a value to write, has the wrong shape.
     #[error("{what} must be {expected}, but got {actual}")]
+    #[non_exhaustive]
     WrongShape { what: String, expected: Shape, actual: Shape },
     /// An argument belongs to another executor.
     #[error("{parameter} got a buffer of another executor")]
+    #[non_exhaustive]
     ForeignBuffer { parameter: String },
     /// A `must-alias` argument was only borrowed.
     #[error("{parameter} must alias a result, so it has to be donated")]
+    #[non_exhaustive]
     MustDonate { parameter: String },
     /// A donated buffer is also another argument.
     #[error("the buffer donated to {donated} is passed again as {again}")]
+    #[non_exhaustive]
     DonatedTwice { donated: String, again: String },
     /// With [`DeviceOptions::guards`](crate::DeviceOptions::guards): a kernel wrote where it should not.
     #[error("`{program}` wrote outside {allocation}")]
+    #[non_exhaustive]
     Overrun { program: String, allocation: String },
     /// The handle was released, or never existed here.
     #[error("{0} was not found; it may have been released")]
@@ -41,14 +47,17 @@ pub enum Error {
     StaleProgram(ProgramHandle),
     /// An index does not lead to what the operation needs.
     #[error("{shape} has no {wanted} at index {index}")]
+    #[non_exhaustive]
     BadIndex { shape: Shape, wanted: &'static str, index: ShapeIndex },
     /// A leaf was used before it had memory.
     #[error("{what} has no buffer at index {index} yet")]
+    #[non_exhaustive]
     Unfilled { what: String, index: ShapeIndex },
     /// Two leaves cannot share a buffer.
     #[error(
         "the leaf at index {index} is {expected}, so it cannot share the one at index {source_index}, which is {actual}"
     )]
+    #[non_exhaustive]
     AliasMismatch { index: ShapeIndex, expected: String, source_index: ShapeIndex, actual: String },
     /// Any other misuse. Nothing was done.
     #[error("{0}")]

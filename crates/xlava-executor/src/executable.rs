@@ -66,14 +66,14 @@ impl Executable {
                     aliased.get(leaf).map_or(Origin::Fresh, |&argument| Origin::Aliased(argument))
                 }
                 AllocationKind::Temporary => Origin::Arena(arenas.next().unwrap_or_default()),
-                _ => return Err(crate::RuntimeError::Unknown("allocation").into()),
+                _ => return Err(crate::RuntimeError::Unimplemented("allocation").into()),
             });
         }
         let (arenas, executor) = (executor.0.memory.arenas(), executor.clone());
         Ok(Self { loaded: Arc::new(loaded), inputs, origins, results, arenas, executor })
     }
 
-    /// The program as it was given.
+    /// The program, as adapted to the device.
     pub fn program(&self) -> &Arc<Program> {
         self.loaded.program()
     }

@@ -58,7 +58,7 @@ impl Executor {
         Ok(self.0.runtime.register(target, call)?)
     }
 
-    /// Validates a program, hands its kernels to the driver and finds its custom calls.
+    /// Validates a program, checks that the device suits it, hands its kernels to the driver and finds its custom calls.
     ///
     /// # Trust
     /// Kernels are code, which can reach any memory. Load only programs whose source you trust.

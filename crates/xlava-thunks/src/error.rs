@@ -25,33 +25,49 @@ pub enum Error {
     Program(Arc<xlava_program::Error>),
     /// A thunk could not be loaded or run. [`Error::cause`] looks through this.
     #[error("in `{name}`{}: {cause}", parenthesised(origin))]
+    #[non_exhaustive]
     Thunk { name: String, origin: Arc<Source>, cause: Arc<Error> },
-    /// The program was compiled for a device with more features.
+    /// The program was compiled for a target that has something which the device lacks.
+    #[error(
+        "`{program}` needs what {device} lacks: {}; compile it for this device or for the `portable` target{}",
+        missing.join(", "),
+        if target.is_empty() { String::new() } else { format!(", not for `{target}`") },
+    )]
+    #[non_exhaustive]
+    Unfit { program: String, target: String, device: String, missing: Box<[String]> },
+    /// The kernel of a custom call needs features that the device lacks.
     #[error("kernel `{kernel}` needs {}, which {device} lacks", missing.join(", "))]
+    #[non_exhaustive]
     MissingFeatures { kernel: String, device: String, missing: Vec<&'static str> },
     /// The memory or the grid does not suit the program or the device.
     #[error("{0}")]
     InvalidArgument(String),
     /// The program has something that is newer than this runtime.
     #[error("this runtime does not know that kind of {0}")]
-    Unknown(&'static str),
+    Unimplemented(&'static str),
     /// No custom call of that name is registered.
     #[error("unknown custom call target `{target}`; the known targets are [{}]", known.join(", "))]
+    #[non_exhaustive]
     UnknownTarget { target: String, known: Vec<String> },
     /// A custom call of that name is registered already.
     #[error("the custom call target `{target}` is registered already")]
+    #[non_exhaustive]
     DuplicateTarget { target: String },
     /// A custom call failed or panicked.
     #[error("custom call `{target}` failed: {message}")]
+    #[non_exhaustive]
     CustomCall { target: String, message: String },
     /// The handler of a run's [`Channels`](crate::Channels) failed or panicked.
     #[error("the host failed to serve {feed}: {message}")]
+    #[non_exhaustive]
     Channel { feed: Feed, message: String },
     /// A value in a feed has not the shape that its reader expects.
     #[error("{feed} holds {actual}, but {expected} was expected")]
+    #[non_exhaustive]
     FeedShape { feed: Feed, expected: Shape, actual: Shape },
     /// Nobody served the other end of a feed in time.
     #[error("waiting on {feed} timed out after {timeout:?}")]
+    #[non_exhaustive]
     TimedOut { feed: Feed, timeout: Duration },
     /// The program wants more than was fed before [`Feeds::close_infeed`](crate::Feeds::close_infeed).
     #[error("the program wants more infeed than was given")]
@@ -80,9 +96,9 @@ impl Error {
             },
             Error::Program(error) => error.code(),
             Error::Thunk { cause, .. } => cause.code(),
-            Error::MissingFeatures { .. } => Code::FailedPrecondition,
+            Error::Unfit { .. } | Error::MissingFeatures { .. } => Code::FailedPrecondition,
             Error::InvalidArgument(_) | Error::FeedShape { .. } => Code::InvalidArgument,
-            Error::Unknown(_) => Code::Unimplemented,
+            Error::Unimplemented(_) => Code::Unimplemented,
             Error::UnknownTarget { .. } => Code::NotFound,
             Error::DuplicateTarget { .. } => Code::AlreadyExists,
             Error::CustomCall { .. } | Error::Channel { .. } => Code::Unknown,

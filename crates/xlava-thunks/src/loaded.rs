@@ -23,9 +23,16 @@ pub struct LoadedProgram {
 }
 
 impl LoadedProgram {
-    pub(crate) fn new(runtime: &Runtime, program: Arc<Program>, options: LoadOptions<'_>) -> Result<Self> {
+    pub(crate) fn new(runtime: &Runtime, mut program: Arc<Program>, options: LoadOptions<'_>) -> Result<Self> {
         let _span = tracing::debug_span!("load", program = program.name).entered();
         program.validate().map_err(|error| Error::Program(error.into()))?;
+        let device = runtime.device().target();
+        let missing = program.missing_from(device);
+        if !missing.is_empty() {
+            let (program, target, device) = (program.name.clone(), program.target.clone(), device.name.clone());
+            return Err(Error::Unfit { program, target, device, missing: missing.into() });
+        }
+        Arc::make_mut(&mut program).adapt_to(device);
         let pipelines = pipelines::all(runtime.device(), &program.kernels, options)?;
         let plan = Planner::plan(runtime, &pipelines, &program)?;
         tracing::debug!(kernels = pipelines.len(), dispatches = plan.dispatches.len(), segments = plan.segments.len());
@@ -33,7 +40,7 @@ impl LoadedProgram {
         Ok(Self { runtime: runtime.clone(), frames, program, plan })
     }
 
-    /// The program as it was given.
+    /// The program, as adapted to the device.
     pub fn program(&self) -> &Arc<Program> {
         &self.program
     }
@@ -49,7 +56,7 @@ impl LoadedProgram {
     /// Puts one run on `stream`, and returns when the last of its work is there.
     ///
     /// `buffers` has the memory of each of the program's allocations, with parameters, constants and aliased results
-    /// filled in by then. The profile is returned if the options ask for one.
+    /// filled in by then. Memory that the run writes must not overlap any other. The profile is returned if the options ask for one.
     pub fn run(&self, stream: &Stream, buffers: Vec<Buffer>, options: &RunOptions) -> Result<Option<Profile>> {
         let _span = tracing::debug_span!("run", program = self.program.name, id = options.run_id).entered();
         let feeds = self.runtime.feeds();
@@ -83,7 +90,7 @@ impl LoadedProgram {
         let outcome = frame.table.bind(buffers, variables.as_ref().map_or(&[], |it| it)).map_err(Error::from).and_then(
             |binding| {
                 let mut run = Run::new(&self.runtime, options, plan, stream, &mut frame, binding, profile.as_mut());
-                run.steps(&plan.steps).and_then(|()| run.stream().map(drop))
+                run.steps(&plan.steps).and_then(|()| run.finish())
             },
         );
         if !options.profile {

@@ -54,6 +54,13 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// Submits what is left.
+    pub(crate) fn finish(mut self) -> Result<()> {
+        let stream = self.stream()?;
+        // The stream keeps a failure to submit for its events, of which those who wait on the feeds know nothing.
+        if self.plan.feeds.is_empty() { Ok(()) } else { Ok(stream.record().wait_submitted()?) }
+    }
+
     fn segment(&mut self, index: usize) -> Result<()> {
         let (plan, segment) = (&self.plan.segments[index], self.frame.segment(self.plan, index)?);
         if (self.batch_cost + plan.cost).times_in(Cost::budget(self.stream.device())) == 0 && !self.batch.is_empty() {

@@ -57,7 +57,7 @@ impl Runtime {
         }
     }
 
-    /// Validates a program, hands its kernels to the driver and finds its custom calls.
+    /// Validates a program, checks that the device suits it, hands its kernels to the driver and finds its custom calls.
     ///
     /// # Trust
     /// Kernels are code: see [`Pipeline::from_trusted_spirv`]. Load only programs whose source you trust.

@@ -46,7 +46,7 @@ pub(crate) fn plan(planner: &mut Planner<'_>, kind: &ThunkKind) -> Result<()> {
         ThunkKind::ReplicaId(slice) => run_value::plan(planner, RunValue::ReplicaId, *slice),
         ThunkKind::PartitionId(slice) => run_value::plan(planner, RunValue::PartitionId, *slice),
         ThunkKind::Seed(slice) => run_value::plan(planner, RunValue::Seed, *slice),
-        _ => Err(Error::Unknown("thunk")),
+        _ => Err(Error::Unimplemented("thunk")),
     }
 }
 

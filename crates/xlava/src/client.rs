@@ -12,7 +12,7 @@ use crate::compile::Compiler;
 use crate::disk_cache::Key;
 use crate::progress::Observer;
 use crate::{
-    Buffer, CustomCall, DeviceInfo, DeviceOptions, DiskCache, Error, Executable, Feeds, Handles, Literal, Program,
+    Buffer, CustomCall, DeviceInfo, DeviceOptions, DiskCache, Executable, Feeds, Handles, Literal, Program,
     ProgramFile, Progress, Result, RunOptions, Schedules, Target,
 };
 
@@ -185,22 +185,16 @@ impl Client {
     ///
     /// # Trust
     /// Kernels are code, which can reach any memory. Load only programs whose source you trust.
-    pub fn load(&self, mut program: Program) -> Result<Executable> {
-        program.adapt_to(self.executor().device().target());
-        let missing = program.missing_from(self.executor().device().target());
-        if !missing.is_empty() {
-            let device = self.device().name.clone();
-            return Err(Error::Unfit { program: program.name, target: program.target, device, missing });
-        }
-        let (program, executor) = (Arc::new(program), self.executor());
-        let progress = |done, kernels| self.observer.0(Progress::Loading { program: &program.name, done, kernels });
+    pub fn load(&self, program: Program) -> Result<Executable> {
+        let (name, executor) = (program.name.clone(), self.executor());
+        let progress = |done, kernels| self.observer.0(Progress::Loading { program: &name, done, kernels });
         let options = LoadOptions::default().progress(&progress);
-        let Some(disk) = &self.disk_cache else { return Ok(executor.load_with(program.clone(), options)?) };
+        let Some(disk) = &self.disk_cache else { return Ok(executor.load_with(program, options)?) };
 
         let key = Key::of((&self.device().name, &self.device().driver, &program.kernels));
         let (stored, start) = (disk.get(key).unwrap_or_default(), Instant::now());
         let pipelines = PipelineCache::from_trusted_bytes(executor.device(), &stored)?;
-        let executable = executor.load_with(program.clone(), options.pipeline_cache(&pipelines))?;
+        let executable = executor.load_with(program, options.pipeline_cache(&pipelines))?;
         // A driver may list the same pipelines in another order, so only a new length or header means new contents.
         let is_new = |bytes: &Vec<u8>| bytes.len() != stored.len() || bytes.get(..32) != stored.get(..32);
         disk.put(key, start.elapsed(), || pipelines.to_bytes().ok().filter(is_new));

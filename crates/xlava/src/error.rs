@@ -35,24 +35,21 @@ pub enum Error {
     /// The bytes of a compiled program could not be read.
     #[error(transparent)]
     Program(#[from] xlava_program::Error),
-    /// A program was compiled for a target that has something which the device lacks.
-    #[error(
-        "`{program}` needs what {device} lacks: {}; compile it for this device or for the `portable` target{}",
-        missing.join(", "),
-        if target.is_empty() { String::new() } else { format!(", not for `{target}`") },
-    )]
-    Unfit { program: String, target: String, device: String, missing: Vec<String> },
     /// A file could not be read, or does not hold arrays.
     #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Read { path: PathBuf, cause: io::Error },
     /// The program in a file could not be parsed.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     InFile { path: PathBuf, cause: Box<Error> },
     /// A file could not be written.
     #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
     Write { path: PathBuf, cause: io::Error },
     /// An array from a file is not what the program takes.
     #[error("expected {expected}, but {name} is {found}")]
+    #[non_exhaustive]
     WrongArray { name: String, expected: ArrayShape, found: String },
     /// Arrays and parameters do not pair up.
     #[error("{0}")]
@@ -72,7 +69,6 @@ impl Error {
             Self::Eval(error) => error.code(),
             Self::Run(error) => error.code(),
             Self::Program(error) => error.code(),
-            Self::Unfit { .. } => Code::FailedPrecondition,
             Self::Read { cause, .. } | Self::Write { cause, .. } => match cause.kind() {
                 io::ErrorKind::NotFound => Code::NotFound,
                 io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Code::PermissionDenied,

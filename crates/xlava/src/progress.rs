@@ -9,10 +9,13 @@ use std::sync::Arc;
 #[allow(missing_docs, reason = "the variants describe the fields")]
 pub enum Progress<'a> {
     /// The program was in no cache, and its compilation starts.
+    #[non_exhaustive]
     Compiling { program: &'a str },
     /// So many of the fusions that have several schedules have been timed.
+    #[non_exhaustive]
     Tuning { program: &'a str, done: usize, fusions: usize },
     /// The driver has accepted so many of the program's kernels.
+    #[non_exhaustive]
     Loading { program: &'a str, done: usize, kernels: usize },
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use xlava_executor::{Argument, Device, DeviceOptions, Error, Executor, Fault, RunOptions};
+use xlava_executor::{Argument, Device, DeviceOptions, Error, Executor, Fault, Options, RunOptions};
 use xlava_program::{AliasKind, Thunk, ThunkKind};
 use xlava_shape::{Code, Shape};
 
@@ -22,7 +22,12 @@ struct Plan {
 }
 
 /// A device on which one of the calls that `is_target` picks fails when the plan says so.
-fn faulty(staged: bool, fault: Fault, is_target: fn(&str) -> bool, plan: &Arc<Mutex<Plan>>) -> Result<Executor, Error> {
+fn faulty(
+    staged: bool,
+    fault: Fault,
+    is_target: impl Fn(&str) -> bool + Send + Sync + 'static,
+    plan: &Arc<Mutex<Plan>>,
+) -> Result<Executor, Error> {
     let plan = plan.clone();
     // Too little memory for all the arrays of the work at once, so that some are swapped.
     let options =
@@ -71,14 +76,29 @@ fn work(executor: &Executor) -> Result<(), Error> {
     Ok(())
 }
 
+/// The names of the calls that opening a device and [`work`] make.
+fn kinds_of_call(staged: bool) -> impl Iterator<Item = String> {
+    let kinds = Arc::<Mutex<BTreeSet<String>>>::default();
+    let (seen, plan) = (kinds.clone(), Arc::new(Mutex::new(Plan { countdown: Some(0), ..Plan::default() })));
+    let note = move |call: &str| {
+        seen.lock().unwrap().insert(call.into());
+        false
+    };
+    work(&faulty(staged, Fault::OutOfMemory, note, &plan).unwrap()).unwrap();
+    kinds.lock().unwrap().clone().into_iter()
+}
+
 #[test]
 fn after_any_call_runs_out_of_memory_the_executor_works_and_holds_nothing() {
     let plan = Arc::<Mutex<Plan>>::default();
     let arm = |countdown| std::mem::replace(&mut plan.lock().unwrap().countdown, countdown);
-    for staged in [false, true] {
+    // One kind of call at a time: how often the timeline is asked depends on timing, and would shift the others' turns.
+    for (staged, kind) in [false, true].into_iter().flat_map(|staged| kinds_of_call(staged).map(move |it| (staged, it)))
+    {
         let open = |calls| {
             arm(Some(calls));
-            let opened = faulty(staged, Fault::OutOfMemory, |_| true, &plan);
+            let kind = kind.clone();
+            let opened = faulty(staged, Fault::OutOfMemory, move |call| call == kind, &plan);
             opened.inspect_err(|error| assert_eq!(error.code(), Code::ResourceExhausted)).ok()
         };
         let executor = (0..).find_map(open).unwrap();
@@ -89,12 +109,12 @@ fn after_any_call_runs_out_of_memory_the_executor_works_and_holds_nothing() {
             let was_spared = arm(None).is_some();
             assert!(
                 outcome.as_ref().err().is_none_or(|it| it.code() == Code::ResourceExhausted),
-                "{calls}: {outcome:?}"
+                "{kind} {calls}: {outcome:?}"
             );
             executor.synchronize().unwrap();
             executor.device().drain().unwrap();
             executor.feeds().clear();
-            assert_eq!(executor.memory_info().used, 0, "after call {calls}");
+            assert_eq!(executor.memory_info().used, 0, "after {kind} {calls}");
             if was_spared {
                 outcome.unwrap();
                 break;
@@ -130,4 +150,41 @@ fn a_device_that_is_lost_at_any_point_fails_everything_and_names_its_work() {
         }
     }
     assert!(["`multiply` of `test`", "`less` of `test`", "a copy or fill"].iter().all(|it| messages.contains(it)));
+}
+
+#[test]
+fn a_failure_after_the_last_feed_still_reaches_the_producer() {
+    let options =
+        DeviceOptions::default().inject_faults(|call| (call == "vkQueueSubmit").then_some(Fault::OutOfMemory));
+    let executor = Executor::with_options(Device::open(&options).unwrap(), &Options::default().infeed_capacity(1));
+    let mut asm = Assembler::new([], vector(1));
+    let result = asm.result(0);
+    let executable = asm.load(&executor, [Thunk::new("in", ThunkKind::Infeed(value(result))), fill(7, result)]);
+    let feed = || executor.feeds().infeed(literal(&[1]), Duration::ZERO).map_err(|error| error.code());
+    assert_eq!(feed(), Ok(()));
+    assert_eq!(start(&executable, []).wait().unwrap_err().code(), Code::ResourceExhausted);
+    assert_eq!([feed(), feed()], [Ok(()), Err(Code::ResourceExhausted)]);
+}
+
+#[test]
+fn dropping_everything_ends_the_work_in_flight_and_closes_the_device() {
+    // The device holds the plan for as long as any of its objects lives.
+    let plan = Arc::<Mutex<Plan>>::default();
+    for staged in [false, true] {
+        let executor = faulty(staged, Fault::DeviceLost, |_| false, &plan).unwrap();
+        let mut asm = Assembler::new([], vector(1));
+        let result = asm.result(0);
+        let (out, starve) = (ThunkKind::Outfeed(value(result)), ThunkKind::Infeed(value(result)));
+        let body = [fill(7, result), Thunk::new("out", out), Thunk::new("in", starve)];
+        let (starving, add) = (asm.load(&executor, body), adder(&executor, 1, None));
+        let run = starving.execute_without_arguments(&RunOptions::default().feed_timeout(Duration::MAX)).unwrap();
+        let behind = start(&add, [&run.results()[0], &upload(&executor, &[1])]);
+        let (feeds, ends) = (executor.feeds().clone(), [run.done(), behind.done()]);
+        assert_eq!(feeds.outfeed(PATIENCE).unwrap(), literal(&[7]).into());
+
+        drop((executor, starving, add, run, behind));
+        assert_eq!(feeds.outfeed(PATIENCE).unwrap_err().code(), Code::Cancelled);
+        assert_eq!(ends.map(|end| Error::from(end.wait().unwrap_err()).code()), [Code::Cancelled; 2]);
+        assert_eq!(Arc::strong_count(&plan), 1);
+    }
 }

@@ -152,8 +152,28 @@ fn a_kernel_loads_just_where_its_features_are() {
     let mut program = Assembler::new([], Shape::tuple([])).finish([]);
     program.kernels[0].features.float64 = true;
     let refusal = executor.load(program).err().map(|error| error.to_string());
-    let expected = format!("kernel `arithmetic` needs shaderFloat64, which {} lacks", executor.device().info().name);
+    let expected = format!(
+        "`test` needs what {} lacks: shaderFloat64; compile it for this device or for the `portable` target",
+        executor.device().info().name
+    );
     assert_eq!(refusal, (!executor.device().target().features.float64).then_some(expected));
+}
+
+#[test]
+fn loading_checks_the_limits_of_the_device_and_asks_it_to_keep_nans() {
+    let executor = guarded();
+    let mut program = Assembler::new([], Shape::tuple([])).finish([]);
+    let mut words = program.kernels[0].spirv.to_vec();
+    program.workarounds = Some(executor.device().target().quirks);
+    let loaded = executor.load(program.clone()).unwrap();
+    let can_ask = executor.device().target().features.preserve_specials32;
+    assert_eq!(loaded.program().kernels[0].features.preserve_specials32, can_ask);
+
+    let local_size = words.windows(4).position(|operands| operands == [17, 64, 1, 1]).unwrap();
+    words[local_size + 1] = 1 << 20;
+    program.kernels[0].spirv = words.into();
+    let error = executor.load(program).unwrap_err();
+    assert!(matches!(error, Error::Runtime(RuntimeError::Unfit { .. })), "{error}");
 }
 
 #[test]

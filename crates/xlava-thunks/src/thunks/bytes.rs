@@ -13,9 +13,9 @@ pub(super) enum Source {
 }
 
 /// Whether Vulkan's own command is worth a submission of its own: a software driver runs it as `memcpy` or `memset`,
-/// some ten times as fast as any kernel.
-pub(super) fn prefers_command(planner: &Planner<'_>, size: u64) -> bool {
-    planner.runtime.device().info().kind == DeviceKind::Software && size >= 256 << 10
+/// some ten times as fast as any kernel. On any device it takes what has too many blocks for the kernel's 32 bits.
+pub(super) fn prefers_command(device: DeviceKind, size: u64) -> bool {
+    size >= if device == DeviceKind::Software { 256 << 10 } else { ALIGNMENT << 31 }
 }
 
 /// Sets exactly the bytes of `destination`. The row is described in `bytes.comp`.
@@ -47,4 +47,15 @@ pub(super) fn plan(planner: &mut Planner<'_>, source: Source, destination: Slice
     let row = [first_block(destination), source, pair(blocks, span), pair(head, tail), pair(skew, is_fill)];
     let work = destination.size / 2 * u64::from(device.target().tuning.store_cost);
     planner.dispatch(pipeline.clone(), row, [blocks.div_ceil(span) as u32, 1, 1], work)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernel_never_gets_more_blocks_than_it_can_count() {
+        let sizes = [1 << 30, u64::from(u32::MAX) * ALIGNMENT];
+        assert_eq!(sizes.map(|size| prefers_command(DeviceKind::Discrete, size)), [false, true]);
+    }
 }

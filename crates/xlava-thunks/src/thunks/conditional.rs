@@ -12,7 +12,7 @@ pub(super) fn plan(planner: &mut Planner<'_>, selector: Selector, branches: &[Se
             Selector::Predicate(slice) => usize::from(run.read(slice)? == [0]),
             // Read as unsigned, a negative index is out of range too.
             Selector::Index(slice) => (u32::from_le_bytes(run.read(slice)?) as usize).min(branches.len() - 1),
-            _ => return Err(Error::Unknown("selector")),
+            _ => return Err(Error::Unimplemented("selector")),
         };
         run.steps(&branches[chosen])
     });

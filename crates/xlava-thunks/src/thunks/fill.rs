@@ -8,7 +8,7 @@ use crate::Result;
 use crate::plan::Planner;
 
 pub(super) fn plan(planner: &mut Planner<'_>, pattern: u32, destination: Slice) -> Result<()> {
-    if bytes::prefers_command(planner, destination.size) {
+    if bytes::prefers_command(planner.runtime.device().info().kind, destination.size) {
         planner.transfer(move |run| Ok(run.stream()?.fill(&run.buffer(destination)?, pattern)?));
         return Ok(());
     }

@@ -33,6 +33,8 @@ use xlava_shape::Literal;
 pub use matching::{Input, assign};
 pub use random::random;
 pub use stored::StoredArray;
+// For the `xlava` command, and no part of the API.
+#[doc(hidden)]
 pub use whole::write_whole;
 
 use crate::Error;

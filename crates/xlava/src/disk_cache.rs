@@ -191,4 +191,24 @@ mod tests {
         });
         assert!(folder.path().read_dir().unwrap().count() <= 4);
     }
+
+    /// A limit on the size of files stops a write halfway as a full disk does, but it binds the whole process.
+    #[cfg(unix)]
+    #[test]
+    fn a_full_folder_keeps_what_it_has_and_gains_no_scraps() {
+        let alone = ["--exact", "disk_cache::tests::a_full_folder_keeps_what_it_has_and_gains_no_scraps"];
+        if std::env::var_os("XLAVA_TEST_FULL").is_none() {
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", r#"trap "" XFSZ; ulimit -f 8; exec "$0" "$@""#]).arg(std::env::current_exe().unwrap());
+            let report = shell.args(alone).env("XLAVA_TEST_FULL", "1").output().unwrap().stdout;
+            let report = String::from_utf8_lossy(&report);
+            return assert!(report.contains("ok. 1 passed"), "{report}");
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let cache = DiskCache::new(folder.path());
+        put(&cache, 'a', 100);
+        "ab".chars().for_each(|name| put(&cache, name, 100_000));
+        assert_eq!(['a', 'b'].map(|name| cache.get(Key::of(name))), [Some(vec![b'a'; 100]), None]);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
 }

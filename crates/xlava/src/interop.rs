@@ -25,9 +25,15 @@ impl Client {
 /// assert_eq!(transposed, ndarray::array![[1, 4], [2, 5], [3, 6]]);
 /// # Ok::<(), xlava::Error>(())
 /// ```
-pub trait ToNdarray {
+pub trait ToNdarray: sealed::Sealed {
     /// The array, if its elements have the type `T` and its rank suits `D`.
     fn to_ndarray<T: Element, D: Dimension>(&self) -> Result<Array<T, D>>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for crate::Literal {}
+    impl Sealed for crate::Buffer {}
 }
 
 impl ToNdarray for Literal {

@@ -2,7 +2,8 @@
 
 use xlava_shape::{ArrayShape, Literal};
 
-/// An array of floats from -1 to 1, or of integers from 0 to 7. The same seed gives the same array.
+/// An array of floats from -1 to 1, or of integers from 0 to 7. Within one build, the same seed gives the
+/// same array.
 pub fn random(shape: &ArrayShape, seed: u64) -> Literal {
     let mut rng = fastrand::Rng::with_seed(seed);
     let element_type = shape.element_type();

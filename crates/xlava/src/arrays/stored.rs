@@ -59,7 +59,7 @@ impl StoredArray {
     }
 
     /// The same array, but it converts to the type that is expected of it: floats round to any float type, and
-    /// integers take any type that holds them.
+    /// integers take any type that holds them exactly.
     #[must_use]
     pub fn convertible(self) -> Self {
         Self { converts: true, ..self }
@@ -150,10 +150,20 @@ impl StoredArray {
         }
         let mut converted = Literal::zeros(shape);
         for index in 0..elements.shape().element_count() {
-            match elements.integer(index).zip(expected.element_type().integer_range()) {
-                Some((value, (min, max))) if (min..=max).contains(&value) => converted.set_bits(index, value as u128),
-                Some((value, _)) => return Err(self.mismatch(expected, format!("an array that holds {value}"))),
-                None => converted.set_f64(index, elements.to_f64(index)),
+            let integer = elements.integer(index);
+            let is_held = match integer.zip(expected.element_type().integer_range()) {
+                Some((value, (min, max))) => {
+                    converted.set_bits(index, value as u128);
+                    (min..=max).contains(&value)
+                }
+                None => {
+                    converted.set_f64(index, elements.to_f64(index));
+                    let float = converted.to_f64(index);
+                    float.fract() == 0.0 && Some(float as i128) == integer
+                }
+            };
+            if let Some(value) = integer.filter(|_| !is_held) {
+                return Err(self.mismatch(expected, format!("an array that holds {value}")));
             }
         }
         Ok(converted)

@@ -10,6 +10,20 @@ pub(crate) fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/arrays").join(name)
 }
 
+fn read_bytes(bytes: &[u8]) -> xlava::Result<Vec<arrays::StoredArray>> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("données 配列");
+    std::fs::write(&path, bytes).unwrap();
+    arrays::read(path)
+}
+
+fn archive_of(name: &str, contents: &[u8]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+    std::io::Write::write_all(&mut archive, contents).unwrap();
+    archive.finish().unwrap().into_inner()
+}
+
 fn pair(element_type: ElementType) -> ArrayShape {
     ArrayShape::new(element_type, [2])
 }
@@ -18,7 +32,10 @@ fn pair(element_type: ElementType) -> ArrayShape {
 fn every_order_and_version_gives_the_same_array() {
     let expected = Literal::from_slice([2, 3, 4], &Vec::from_iter((0..24u8).map(f32::from))).unwrap();
     let named = arrays::read(fixture("named.npz")).unwrap();
-    for array in named[..3].iter().chain(&arrays::read(fixture("version3.npy")).unwrap()) {
+    let version3 = std::fs::read(fixture("version3.npy")).unwrap();
+    // Version 2 differs only in the encoding of the header.
+    let version2 = read_bytes(&[&version3[..6], &[2], &version3[7..]].concat()).unwrap();
+    for array in named[..3].iter().chain(&version2).chain(&read_bytes(&version3).unwrap()) {
         assert_eq!(array.load().unwrap(), expected, "{array}");
     }
     let shown = |position: usize| format!("{:?}", named[position].load().unwrap());
@@ -54,6 +71,10 @@ fn numpy_defaults_are_explained_and_convert_on_request() {
     assert_eq!(convert(double, ElementType::F32).unwrap(), vector(&[0.1, f32::INFINITY]));
     assert!(convert(long, ElementType::S32).unwrap_err().to_string().contains("holds 1099511627776"));
     assert!(convert(double, ElementType::S32).is_err());
+    assert_eq!(convert(long, ElementType::F32).unwrap(), vector(&[-3.0, 2f32.powi(40)]));
+    assert!(convert(long, ElementType::F16).unwrap_err().to_string().contains("holds 1099511627776"));
+    let odd = arrays::StoredArray::from(vector(&[0, (1 << 24) + 1]));
+    assert!(convert(&odd, ElementType::F32).unwrap_err().to_string().contains("holds 16777217"));
 }
 
 #[test]
@@ -64,6 +85,30 @@ fn pickles_and_structured_arrays_are_refused() {
         assert!(error.to_string().contains(message) && error.code() == Code::InvalidArgument, "{error}");
     }
     assert_eq!(arrays::read(fixture("absent.npy")).unwrap_err().code(), Code::NotFound);
+    let (pickle, objects) = (b"\x80\x04K\x01.", std::fs::read(fixture("objects.npy")).unwrap());
+    for file in [pickle.to_vec(), archive_of("model/data.pkl", pickle), archive_of("x.npy", &objects)] {
+        assert!(read_bytes(&file).unwrap_err().to_string().contains("never loaded"));
+    }
+}
+
+#[test]
+fn a_key_can_be_in_any_script() {
+    let archive = archive_of("größe.npy", &std::fs::read(fixture("version3.npy")).unwrap());
+    assert_eq!(read_bytes(&archive).unwrap()[0].key(), Some("größe"));
+}
+
+#[test]
+fn an_archive_is_never_unpacked_beyond_the_limit_or_the_sizes_that_it_states() {
+    let stating = |size: u32| {
+        let mut archive = std::fs::read(fixture("named.npz")).unwrap();
+        let records = Vec::from_iter((0..archive.len()).filter(|&at| archive[at..].starts_with(b"PK\x01\x02")));
+        records.iter().for_each(|at| archive[at + 24..at + 28].copy_from_slice(&size.to_le_bytes()));
+        read_bytes(&archive).unwrap_err().to_string()
+    };
+    // There are eleven entries.
+    assert!(stating(3 << 29).contains("unpacks to more than 16 GiB"));
+    let understated = stating(150);
+    assert!(understated.contains("`plain`"), "{understated}");
 }
 
 #[test]

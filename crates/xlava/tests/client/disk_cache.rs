@@ -43,3 +43,20 @@ fn progress_tells_of_compiling_only_when_it_happens() {
     let loading = "loading module: 1 of 1 kernels";
     assert_eq!(Vec::from_iter(notes), ["compiling module", loading, loading]);
 }
+
+/// The superuser can write there all the same, so a folder that cannot exist stands in too.
+#[test]
+fn a_folder_that_cannot_be_written_still_serves_and_fails_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(!is_hit(options(folder.path()), 1));
+    let entries = Vec::from_iter(folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let writable = folder.path().metadata().unwrap().permissions();
+    for path in entries.iter().map(|entry| entry.as_path()).chain([folder.path()]) {
+        let mut permissions = path.metadata().unwrap().permissions();
+        permissions.set_readonly(true);
+        std::fs::set_permissions(path, permissions).unwrap();
+    }
+    assert_eq!([1, 2].map(|term| is_hit(options(folder.path()), term)), [true, false]);
+    assert_eq!([1, 1].map(|term| is_hit(options(&entries[0].join("beneath a file")), term)), [false; 2]);
+    std::fs::set_permissions(folder.path(), writable).unwrap();
+}

@@ -15,6 +15,20 @@ fn the_content_tells_hlo_from_stablehlo() {
     assert!(read_module(b"\xff\xfe").unwrap_err().to_string().contains("this is not a program"));
 }
 
+#[test]
+fn line_ends_marks_tabs_comments_and_foreign_names_change_nothing() {
+    let hlo = "// größe\nHloModule model\n/* 配列 */ ENTRY main {\n  x = f32[2] parameter(0) // é\n  \
+               ROOT y = f32[2] negate(x), metadata={op_name=\"配列\"}\n}\n";
+    let stablehlo = "// größe\nfunc.func @main(%x: tensor<2xf32> loc(\"größe\")) -> tensor<2xf32> {\n  \
+                     %y = stablehlo.negate %x : tensor<2xf32> // é\n  return %y : tensor<2xf32>\n}\n";
+    let client = client();
+    for text in [hlo, stablehlo] {
+        let saved = format!("\u{feff}{}", text.replace('\n', "\r\n").replace("  ", "\t"));
+        let negate = client.compile_text(&saved).unwrap();
+        assert_eq!(client.run(&negate, [&vector(&[1.0f32, -2.0])]).unwrap(), [vector(&[-1.0f32, 2.0])]);
+    }
+}
+
 /// `qr`, `eigh`, `svd`, `solve`, `det` and `cholesky`, as JAX exports them for the CPU.
 #[test]
 fn exported_linear_algebra_agrees_with_numpy() {

@@ -18,6 +18,15 @@ use xlava::{Client, ClientOptions, DeviceOptions, Literal, executor};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// These traits follow from private fields, so a change there could take them from users unnoticed.
+const _: () = {
+    const fn shared<T: Send + Sync + 'static>() {}
+    shared::<(Client, ClientOptions, xlava::Model, xlava::ProgramFile, xlava::arrays::StoredArray, xlava::Error)>();
+    shared::<(xlava::Buffer, xlava::Executable, xlava::Run, xlava::RunOptions, xlava::Feeds, xlava::CustomCall)>();
+    use xlava::vulkan::{Binding, EventFuture, Pipeline, PipelineCache, Segment, Stream, Table};
+    shared::<(Binding, EventFuture, Pipeline, PipelineCache, Segment, Stream, Table, executor::Rejected)>();
+};
+
 /// Poisons fresh memory, checks guard bytes and shuffles each level.
 fn client() -> Client {
     let options = ClientOptions::default().device(DeviceOptions::default().guards(true));

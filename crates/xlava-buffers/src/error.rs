@@ -12,6 +12,7 @@ pub enum Error {
         "`{instruction}` makes a {shape} of {} bytes, above the device's limit of {limit} bytes for one allocation",
         shape.byte_size()
     )]
+    #[non_exhaustive]
     ArrayTooLarge {
         /// The name of the instruction that makes the array.
         instruction: String,

@@ -39,6 +39,7 @@ impl<'m> Plan<'m> {
 
 /// Steps grouped into levels. Those of one level may run in any order or at once; a loop or conditional is alone in its.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Schedule<'m> {
     /// The levels, in order.
     pub levels: Vec<Vec<Step<'m>>>,
@@ -56,11 +57,13 @@ pub struct Step<'m> {
 
 /// What a step does. Tokens and arrays without elements have empty slices.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Action<'m> {
     /// Carries out the instruction.
     ///
     /// A result has an operand's slice if the two are aliased, and may have it if the operand is read only element by
     /// element. Of a transfer's two halves, `send` has only the value as operands, and `recv-done` only results.
+    #[non_exhaustive]
     Compute {
         /// The leaves of the operands, in order.
         operands: Vec<Slice>,
@@ -68,6 +71,7 @@ pub enum Action<'m> {
         results: Vec<Slice>,
     },
     /// Copies an array.
+    #[non_exhaustive]
     Copy {
         /// The bytes read.
         source: Slice,
@@ -75,6 +79,7 @@ pub enum Action<'m> {
         destination: Slice,
     },
     /// Copies a constant. This alone does not give the constant an allocation.
+    #[non_exhaustive]
     Initialize {
         /// The constant, in a shape of the destination's size.
         literal: Literal,
@@ -82,6 +87,7 @@ pub enum Action<'m> {
         destination: Slice,
     },
     /// Runs a loop, whose state stays in place.
+    #[non_exhaustive]
     While {
         /// How often.
         repeat: Repeat<'m>,
@@ -89,6 +95,7 @@ pub enum Action<'m> {
         body: Schedule<'m>,
     },
     /// Runs one branch.
+    #[non_exhaustive]
     Conditional {
         /// A `pred` of one byte, or an `s32` of four.
         selector: Slice,
@@ -99,12 +106,14 @@ pub enum Action<'m> {
 
 /// How often a loop's body runs.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Repeat<'m> {
     /// This many times. The condition is not run, and state that only it needed is gone.
     ///
     /// Where it saves a copy, the body does two of the loop's trips, and a second step does an odd one.
     Times(u64),
     /// For as long as a condition holds.
+    #[non_exhaustive]
     While {
         /// The steps that compute the predicate.
         condition: Schedule<'m>,

@@ -58,6 +58,7 @@ impl Tolerance {
 pub enum Mismatch {
     /// In their element types or dimensions.
     #[error("the shape is {actual}, expected {expected}")]
+    #[non_exhaustive]
     Shape { actual: ArrayShape, expected: ArrayShape },
     /// In `wrong` of their elements, of which that at `index` is furthest outside the tolerance.
     #[error("{wrong} of {total} elements differ; the worst, at {index:?}, is {actual}, expected {expected}")]

@@ -10,9 +10,11 @@ pub enum Error {
     Invalid(#[from] xlava_hlo::Error),
     /// There are too few arguments, or too many.
     #[error("the program takes {expected} arguments, but {given} were given")]
+    #[non_exhaustive]
     ArgumentCount { expected: usize, given: usize },
     /// An argument has the wrong shape.
     #[error("parameter {parameter} is {expected}, but the argument is {given}")]
+    #[non_exhaustive]
     ArgumentShape { parameter: usize, expected: Shape, given: Shape },
     /// The result of an op depends on more than its operands, or the op does more than give a result.
     #[error("the interpreter cannot evaluate {0}, which needs a run on a device")]

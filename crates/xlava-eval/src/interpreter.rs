@@ -33,10 +33,11 @@ pub fn evaluate(module: &Module, arguments: &[Value]) -> Result<Value> {
 
 /// Runs one instruction on the values of its operands. `module` holds the computations that it calls.
 ///
-/// A `bitcast` takes its operand to be row-major.
+/// Not part of the API. A `bitcast` takes its operand to be row-major.
 ///
 /// # Panics
 /// Nothing is verified, so it may panic unless the instruction is valid for operands of these shapes.
+#[doc(hidden)]
 pub fn evaluate_instruction(module: &Module, instruction: &Instruction, operands: &[Value]) -> Result<Value> {
     Interpreter { module }.instruction(instruction, operands.to_vec())
 }

@@ -50,7 +50,8 @@ pub struct Error {
 }
 
 impl Error {
-    /// An error without a location, for a reader of another format.
+    /// An error without a location, for a reader of another format. Not part of the API.
+    #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string(), location: None }
     }
@@ -59,13 +60,15 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
-    /// This error with `context` before its message.
+    /// This error with `context` before its message. Not part of the API.
+    #[doc(hidden)]
     #[must_use]
     pub fn within(self, context: impl fmt::Display) -> Self {
         Self { message: format!("{context}: {}", self.message), ..self }
     }
 
-    /// This error located at a byte `offset` of `text`.
+    /// This error located at a byte `offset` of `text`. Not part of the API.
+    #[doc(hidden)]
     #[must_use]
     pub fn at(self, text: &str, offset: usize) -> Self {
         Self { location: Some(Box::new(Location::new(text, offset))), ..self }

@@ -21,6 +21,7 @@
 //! ```
 //!
 //! Arrays have at most [`xlava_shape::MAX_RANK`] dimensions, and tuples and calls nest at most [`MAX_NESTING`] deep.
+//! In text, the tuples that instructions use or infer may have two million parts in all, beyond one for each byte.
 #![forbid(unsafe_code)]
 
 mod builder;
@@ -37,5 +38,8 @@ pub use ir::computation::{Computation, Instruction, InstructionId, InstructionMa
 pub use ir::keywords::*;
 pub use ir::module::{Alias, AliasKind, BufferDonor, ComputationId, Module};
 pub use ir::op::Op;
+// Not part of the API: it is shared with `xlava-stablehlo`.
+#[doc(hidden)]
+pub use text::lexing;
 pub use text::shape::parse_shape;
 pub use verify::MAX_NESTING;

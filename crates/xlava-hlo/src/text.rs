@@ -4,6 +4,7 @@ mod attributes;
 mod constant;
 mod cursor;
 mod header;
+pub mod lexing;
 mod ops;
 mod parse;
 mod print;

@@ -13,6 +13,7 @@ pub enum Error {
     Signature(String),
     /// A slice reaches outside its allocation, or names none.
     #[error("thunk `{thunk}` uses {slice}, which is out of bounds")]
+    #[non_exhaustive]
     OutOfBounds {
         /// The thunk's name.
         thunk: String,
@@ -21,6 +22,7 @@ pub enum Error {
     },
     /// A slice does not start where it must.
     #[error("thunk `{thunk}` uses {slice}, which does not start at a multiple of {alignment} bytes")]
+    #[non_exhaustive]
     Misaligned {
         /// The thunk's name.
         thunk: String,
@@ -31,6 +33,7 @@ pub enum Error {
     },
     /// A thunk writes to a parameter or a constant.
     #[error("thunk `{thunk}` writes to {slice}, which is read-only")]
+    #[non_exhaustive]
     ReadOnly {
         /// The thunk's name.
         thunk: String,
@@ -39,6 +42,7 @@ pub enum Error {
     },
     /// A thunk's parts do not fit together.
     #[error("thunk `{thunk}` is malformed: {problem}")]
+    #[non_exhaustive]
     Malformed {
         /// The thunk's name.
         thunk: String,
@@ -47,6 +51,7 @@ pub enum Error {
     },
     /// The order of two thunks in one level matters.
     #[error("thunks `{first}` and `{second}` share a level, but conflict over {resource}")]
+    #[non_exhaustive]
     Hazard {
         /// The thunk that is listed first.
         first: String,

@@ -70,6 +70,9 @@ fn payload(mut bytes: &[u8]) -> Result<&[u8], Error> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+    use std::mem::discriminant;
+
     use xlava_shape::Shape;
 
     use super::*;
@@ -103,6 +106,18 @@ mod tests {
         }
         assert_eq!(refusal(|it| it.sequences.extend((1..100_000).map(nest))), Error::TooDeep);
         let tuple = wire::ShapeNode { kind: Some(wire::Node::Tuple(1)) };
+        assert!(matches!(refusal(|it| it.result.push(tuple.clone())), Error::Damaged(_)));
         assert!(matches!(refusal(|it| it.result = vec![tuple; 100_000]), Error::Damaged(_)));
+    }
+
+    #[test]
+    fn every_kind_of_thunk_is_in_a_stored_file() {
+        let stored = wire::Program::decode(payload(include_bytes!("../tests/everything-v1.xlava")).unwrap()).unwrap();
+        let thunks = stored.sequences.iter().flat_map(|it| &it.levels).flat_map(|it| &it.thunks);
+        let stored: HashSet<_> = thunks.filter_map(|it| it.kind.as_ref()).map(discriminant).collect();
+        // Each tag, as a number and as an empty message, finds the kinds that the reader knows.
+        let keys = (1..100u32).flat_map(|tag| [tag << 3, tag << 3 | 2]);
+        let kind = |key: u32| wire::Thunk::decode(&[key as u8 | 0x80, (key >> 7) as u8, 0][..]).ok()?.kind;
+        assert_eq!(stored, keys.filter_map(kind).map(|kind| discriminant(&kind)).collect());
     }
 }

@@ -38,6 +38,9 @@ impl Program {
 
     /// Has a compiled program's kernels ask `device` to keep signed zeros, infinities and NaN in f32, if it can be asked.
     /// A target that may lack the feature cannot ask, and drivers then take every number to be finite.
+    ///
+    /// Not part of the API: the runtime calls it when it loads a program.
+    #[doc(hidden)]
     pub fn adapt_to(&mut self, device: &Target) {
         const CAPABILITY: u32 = 17;
         const PRESERVE_CAPABILITY: u32 = 4466;

@@ -8,7 +8,7 @@ use xlava_shape::Shape;
 pub struct Signature {
     /// The parameters, by number.
     pub parameters: Vec<Parameter>,
-    /// The result: an array, or tuples nested to any depth.
+    /// The result: an array, or nested tuples.
     pub result: Shape,
     /// Result leaves that reuse an argument's memory. Each leaf appears at most once on either side.
     pub aliases: Vec<Alias>,
@@ -34,7 +34,7 @@ impl Signature {
 pub struct Parameter {
     /// A name for messages.
     pub name: String,
-    /// An array, or tuples nested to any depth.
+    /// An array, or nested tuples.
     pub shape: Shape,
 }
 

@@ -91,6 +91,8 @@ impl Source {
 }
 
 /// What a thunk does. A runtime refuses, at load, a kind that it does not know.
+///
+/// A variant keeps its fields, so that it can be written out in full. A new ability comes as a new variant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ThunkKind {

@@ -11,6 +11,8 @@ use crate::{
 
 /// How deeply sequences, loops and conditionals may nest.
 pub const MAX_NESTING: usize = 128;
+/// Shapes are read, printed and dropped by recursion.
+pub(crate) const MAX_TUPLE_DEPTH: usize = 2 * MAX_NESTING;
 
 impl Program {
     /// Checks, in close to linear time, that:
@@ -19,6 +21,7 @@ impl Program {
     /// - aliases join leaves of one size, each leaf once, and an aliased parameter leaf has no allocation;
     /// - slices lie within their allocations, and have the sizes that their thunks need;
     /// - slices are aligned to [`ALIGNMENT`], except those of copies and fills;
+    /// - thunks nest at most [`MAX_NESTING`] deep, and tuples twice that, so that the program's file can be read;
     /// - nothing writes to a parameter or a constant;
     /// - no thunk writes memory that another of its level reads or writes, in either order, or uses the same feed or
     ///   channel. Memory counts in blocks of [`ALIGNMENT`] bytes, and a loop or conditional counts with all that its
@@ -31,6 +34,8 @@ impl Program {
     }
 
     fn check_signature(&self) -> Result<(), String> {
+        self.signature.parameters.iter().try_for_each(|parameter| check_depth(&parameter.shape))?;
+        check_depth(&self.signature.result)?;
         let sizes = |shape: &Shape| shape.leaves().map(|leaf| leaf.byte_size() as u64).collect::<Vec<_>>();
         let parameters: Vec<_> = self.signature.parameters.iter().map(|parameter| sizes(&parameter.shape)).collect();
         let results = sizes(&self.signature.result);
@@ -150,7 +155,12 @@ fn check_size(slice: &Slice, size: u64) -> Result<(), String> {
     if slice.size == size { Ok(()) } else { Err(format!("{slice} should have {size} bytes")) }
 }
 
+fn check_depth(shape: &Shape) -> Result<(), String> {
+    if shape.depth() > MAX_TUPLE_DEPTH { Err(format!("tuples nest more than {MAX_TUPLE_DEPTH} deep")) } else { Ok(()) }
+}
+
 fn check_value(value: &Value) -> Result<(), String> {
+    check_depth(&value.shape)?;
     if value.shape.leaves().count() != value.leaves.len() {
         return Err(format!("{} slices cannot hold a {}", value.leaves.len(), value.shape));
     }

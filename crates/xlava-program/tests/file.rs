@@ -5,7 +5,7 @@ use xlava_program::{
     Signature, Source, Thunk, ThunkKind, Trips, Value,
 };
 use xlava_shape::{ArrayShape, ElementType, Shape};
-use xlava_target::{Features, Quirks, Target};
+use xlava_target::{Features, MatrixInput, Quirks, Target};
 
 /// What the first release wrote for [`everything`]. Never write it again: add a file for what is new.
 const VERSION_1: &[u8] = include_bytes!("everything-v1.xlava");
@@ -78,10 +78,47 @@ fn everything() -> Program {
     program
 }
 
+/// The names that a file may hold, and the forms that [`everything`] lacks. Its file is never written again either.
+fn vocabulary() -> Program {
+    let types = "pred s2 s4 s8 s16 s32 s64 u2 u4 u8 u16 u32 u64 f4e2m1fn f8e3m4 f8e4m3 f8e4m3fn f8e4m3fnuz \
+        f8e4m3b11fnuz f8e5m2 f8e5m2fnuz f8e8m0fnu f16 bf16 f32 f64 c64 c128";
+    let parameter = |name| Parameter::new(name, Shape::array(ElementType::from_name(name).unwrap(), [3]));
+    let mut program = Program::new("vocabulary", Signature::new(types.split(' ').map(parameter), Shape::tuple([])));
+    let mut features = Features::default();
+    (features.int64, features.float16, features.float64) = (true, true, true);
+    (features.storage8, features.storage16) = (true, true);
+    (features.preserve_specials32, features.preserve_specials64) = (true, true);
+    for (input, sizes) in [
+        (MatrixInput::F16, [[16, 16, 16], [8, 16, 16], [8, 8, 16], [8, 8, 8]]),
+        (MatrixInput::S8, [[16, 16, 32], [16, 16, 16], [8, 16, 32], [8, 8, 8]]),
+    ] {
+        features.matrices = sizes.into_iter().fold(features.matrices, |units, size| units.with(input, size));
+    }
+    program.add_kernel(Kernel::new("kernel", declarations()).with_features(features));
+    let [predicate, other] = [1, 4].map(|size| program.allocate(Allocation::temporary(size)));
+    let fill = |destination| Thunk::new("fill", ThunkKind::Fill { pattern: 0, destination });
+    let trips = Trips::Guarded { condition: Sequence { levels: vec![vec![fill(predicate), fill(other)]] }, predicate };
+    program.body = Sequence::serial([Thunk::new("guarded", ThunkKind::While { trips, body: Sequence::default() })]);
+    program
+}
+
 #[test]
 fn a_program_survives_and_the_first_version_still_opens() {
     assert_eq!(Program::from_bytes(&everything().to_bytes()), Ok(everything()));
     assert_eq!(Program::from_bytes(VERSION_1), Ok(everything()));
+    assert_eq!(Program::from_bytes(&vocabulary().to_bytes()), Ok(vocabulary()));
+    assert_eq!(Program::from_bytes(include_bytes!("vocabulary-v1.xlava")), Ok(vocabulary()));
+}
+
+#[test]
+fn tuples_are_valid_only_as_deep_as_a_file_can_hold_them() {
+    let nested = |depth| {
+        let shape = (0..depth).fold(Shape::Token, |inner, _| Shape::tuple([inner]));
+        Program::new("deep", Signature::new([Parameter::new("x", shape)], Shape::tuple([])))
+    };
+    let deepest = nested(2 * MAX_NESTING);
+    assert_eq!(Program::from_bytes(&deepest.to_bytes()), Ok(deepest));
+    assert!(matches!(nested(2 * MAX_NESTING + 1).validate(), Err(Error::Signature(_))));
 }
 
 #[test]

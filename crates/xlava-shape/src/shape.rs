@@ -96,6 +96,12 @@ impl Shape {
         self.as_tuple().map_or(0, |elements| 1 + elements.iter().map(Self::depth).max().unwrap_or(0))
     }
 
+    /// The number of leaves and tuples within, this one included. Not part of the API.
+    #[doc(hidden)]
+    pub fn part_count(&self) -> usize {
+        1 + self.as_tuple().unwrap_or_default().iter().map(Self::part_count).sum::<usize>()
+    }
+
     /// Whether the shapes are equal but for their layouts.
     pub fn compatible(&self, other: &Self) -> bool {
         match (self, other) {

@@ -90,7 +90,7 @@ impl<'b, 'm> Scope<'b, 'm> {
     fn value(&self, id: ValueId) -> Result<Value<'b>> {
         let value = self.values.borrow().get(&id).copied();
         let value = value.ok_or_else(|| invalid("a value is used before it is defined"))?;
-        self.program.spend(size(&value.shape())).map(|()| value)
+        self.program.spend(value.shape().part_count()).map(|()| value)
     }
 
     fn define(&self, id: ValueId, ty: &Type, value: Value<'b>, role: &str) -> Result<()> {
@@ -162,11 +162,6 @@ impl<'b, 'm> Scope<'b, 'm> {
 /// The opposite of [`Scope::pack`].
 fn unpack(value: Value<'_>, count: usize) -> Values<'_> {
     if count == 1 { vec![value] } else { value.elements() }
-}
-
-/// The number of shapes within, this one included.
-fn size(shape: &Shape) -> usize {
-    1 + shape.as_tuple().unwrap_or_default().iter().map(size).sum::<usize>()
 }
 
 fn array(value: Value<'_>) -> Result<ArrayShape> {

@@ -81,9 +81,11 @@ impl<'a> Parser<'a> {
                 continue;
             }
             if is_in_resources {
-                if let Some((name, _)) = content.split_once(": \"0x") {
-                    let place = Cursor::new(text, offset - content.len() + name.len() + 1);
-                    self.resources.insert(name.trim_matches('"'), (place, None));
+                if let Some((before, _)) = content.split_once("\"0x")
+                    && let Some(name) = before.trim_end().strip_suffix(':')
+                {
+                    let place = Cursor::new(text, offset - content.len() + before.len());
+                    self.resources.insert(name.trim_end().trim_matches('"'), (place, None));
                 }
             } else if content.starts_with('#') {
                 self.at = Cursor::new(text, offset - content.len());

@@ -11,31 +11,41 @@ pub enum Schedules {
 }
 
 /// Preferences that steer schedules and fusion.
+///
+/// The hidden fields are the compiler's cost model, and not part of the API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Tuning {
     /// Which schedule each emitter uses.
     pub schedules: Schedules,
     /// Invocations that it takes to keep the device busy. Reductions with fewer results are split.
+    #[doc(hidden)]
     pub parallelism: u32,
     /// Simple arithmetic operations that cost as much as loading four bytes.
+    #[doc(hidden)]
     pub load_cost: u32,
     /// The same for storing four bytes.
+    #[doc(hidden)]
     pub store_cost: u32,
     /// The same for one more dispatch.
+    #[doc(hidden)]
     pub dispatch_cost: u32,
     /// The operations that a single workgroup does in the time of a dispatch. Smaller steps share one.
+    #[doc(hidden)]
     pub resident_work: u32,
     /// The widest matmul tile, in results along each side. Larger ones starve some GPUs of registers. A software
     /// schedule keeps a quarter as many vectors of sums.
+    #[doc(hidden)]
     pub largest_tile: u32,
     /// Whether products of f16 or s8 use the device's cooperative matrices, if it has any. Some that have them are slower
     /// with them.
     pub uses_matrices: bool,
     /// A load whose address is the same in every lane is one scalar load, and any other a slow gather. Kernels then
     /// load each lane's element that way and select, which the driver turns into a plain vector load.
+    #[doc(hidden)]
     pub cheap_uniform_loads: bool,
     /// A store costs the same for each part whatever its width, so words are stored in 64-bit pairs.
+    #[doc(hidden)]
     pub paired_stores: bool,
     /// Operations in one submission, chosen to stay well under the driver's watchdog.
     pub work_per_submission: u64,

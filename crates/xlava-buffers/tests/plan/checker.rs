@@ -115,20 +115,20 @@ impl Machine<'_> {
 
     fn step(&mut self, step: &Step) {
         match &step.action {
-            Action::Compute { operands, results } => {
+            Action::Compute { operands, results, .. } => {
                 assert_shares_only_what_it_may(step.instruction, operands, results);
                 let operands: Vec<_> = operands.iter().map(|&slice| self.read(slice)).collect();
                 let symbols = apply(step.instruction, &operands, &mut self.effects);
                 results.iter().zip(symbols).for_each(|(&slice, symbol)| self.write(slice, symbol));
             }
-            Action::Copy { source, destination } => {
+            Action::Copy { source, destination, .. } => {
                 assert!(source.size == destination.size && !source.overlaps(destination));
                 let symbol = self.read(*source);
                 self.write(*destination, symbol);
             }
-            Action::Initialize { literal, destination } => self.write(*destination, hash(literal.bytes())),
-            Action::While { repeat: Repeat::Times(trips), body } => (0..*trips).for_each(|_| self.run(body)),
-            Action::While { repeat: Repeat::While { condition, predicate }, body } => {
+            Action::Initialize { literal, destination, .. } => self.write(*destination, hash(literal.bytes())),
+            Action::While { repeat: Repeat::Times(trips), body, .. } => (0..*trips).for_each(|_| self.run(body)),
+            Action::While { repeat: Repeat::While { condition, predicate, .. }, body, .. } => {
                 for _ in 0..MOST_TRIPS {
                     self.run(condition);
                     if !holds(self.read(*predicate)) {
@@ -137,20 +137,21 @@ impl Machine<'_> {
                     self.run(body);
                 }
             }
-            Action::Conditional { selector, branches } => {
+            Action::Conditional { selector, branches, .. } => {
                 let branch = self.read(*selector) as usize % branches.len();
                 self.run(&branches[branch]);
             }
+            other => panic!("the checker cannot run {other:?}"),
         }
     }
 }
 
 fn assert_conflict_free(level: &[Step]) {
     let touched = |step: &Step| match &step.action {
-        Action::Compute { operands, results } => (operands.clone(), results.clone()),
-        Action::Copy { source, destination } => (vec![*source], vec![*destination]),
+        Action::Compute { operands, results, .. } => (operands.clone(), results.clone()),
+        Action::Copy { source, destination, .. } => (vec![*source], vec![*destination]),
         Action::Initialize { destination, .. } => (vec![], vec![*destination]),
-        Action::While { .. } | Action::Conditional { .. } => {
+        _ => {
             assert_eq!(level.len(), 1);
             (vec![], vec![])
         }

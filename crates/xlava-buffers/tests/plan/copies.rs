@@ -31,6 +31,7 @@ fn copies(module: &Module) -> (usize, usize) {
             Action::Copy { .. } | Action::Initialize { .. } => (own + 1, nested),
             Action::While { body, .. } => (own, nested + all(body)),
             Action::Conditional { branches, .. } => (own, nested + branches.iter().map(all).sum::<usize>()),
+            other => panic!("{other:?} is not counted"),
         })
     }
     count(&checked(module, 1 << 30).schedule)

@@ -120,7 +120,7 @@ fn take<'b>(x: Value<'b>, dim: usize, indices: Value<'b>) -> Value<'b> {
         start_indices_batching_dims: batching,
         index_vector_dim: indices.rank(),
         slice_sizes,
-        indices_are_sorted: false,
+        ..Gather::default()
     };
     x.gather(indices, dims)
 }

@@ -64,7 +64,7 @@ fn collect_computations<'m>(schedule: &Schedule<'m>, found: &mut Vec<&'m Instruc
     for step in schedule.levels.iter().flatten() {
         match &step.action {
             Action::Compute { .. } => found.push(step.instruction),
-            Action::While { repeat: Repeat::While { condition, .. }, body } => {
+            Action::While { repeat: Repeat::While { condition, .. }, body, .. } => {
                 [condition, body].into_iter().for_each(|nested| collect_computations(nested, found));
             }
             Action::While { body, .. } => collect_computations(body, found),

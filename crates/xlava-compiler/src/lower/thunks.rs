@@ -36,23 +36,27 @@ impl<'a> Lowering<'a> {
     fn thunk(&mut self, computation: ComputationId, step: &Step) -> Result<Thunk, Error> {
         let Instruction { name, op, metadata, .. } = step.instruction;
         let called = op.called();
+        let unknown = || Error::Internal(format!("the plan of `{name}` has an unknown kind of step"));
         let kind = match &step.action {
-            Action::Compute { operands, results } => self.compute(computation, step.instruction, operands, results)?,
-            &Action::Copy { source, destination } => ThunkKind::Copy { source, destination },
-            Action::Initialize { literal, destination } => self.initialize(literal, *destination),
-            Action::While { repeat, body } => {
+            Action::Compute { operands, results, .. } => {
+                self.compute(computation, step.instruction, operands, results)?
+            }
+            &Action::Copy { source, destination, .. } => ThunkKind::Copy { source, destination },
+            Action::Initialize { literal, destination, .. } => self.initialize(literal, *destination),
+            Action::While { repeat, body, .. } => {
                 self.loop_depth += 1;
                 let trips = match *repeat {
                     Repeat::Times(count) => Trips::Known(count),
-                    Repeat::While { ref condition, predicate } => {
+                    Repeat::While { ref condition, predicate, .. } => {
                         Trips::While { condition: self.sequence(called[0], condition)?, predicate }
                     }
+                    _ => return Err(unknown()),
                 };
                 let body = self.sequence(called[1], body)?;
                 self.loop_depth -= 1;
                 ThunkKind::While { trips, body }
             }
-            &Action::Conditional { selector, ref branches } => ThunkKind::Conditional {
+            &Action::Conditional { selector, ref branches, .. } => ThunkKind::Conditional {
                 selector: if selector.size == 1 { Selector::Predicate(selector) } else { Selector::Index(selector) },
                 branches: called
                     .iter()
@@ -60,6 +64,7 @@ impl<'a> Lowering<'a> {
                     .map(|(&id, it)| self.sequence(id, it))
                     .collect::<Result<_, _>>()?,
             },
+            _ => return Err(unknown()),
         };
         let (op_name, file) = (metadata.op_name.as_deref(), metadata.source_file.as_deref());
         let source = Source::new(op_name.unwrap_or(""), file.unwrap_or(""), metadata.source_line.unwrap_or(0));

@@ -27,7 +27,7 @@ pub(super) fn take_along<'b>(x: Value<'b>, positions: Value<'b>) -> Value<'b> {
         start_indices_batching_dims: (0..axis).collect(),
         index_vector_dim: axis + 1,
         slice_sizes: dims.iter().enumerate().map(|(at, &extent)| if at > axis { extent } else { 1 }).collect(),
-        indices_are_sorted: false,
+        ..Gather::default()
     };
     x.gather(positions, gather)
 }

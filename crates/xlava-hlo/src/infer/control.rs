@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use xlava_shape::ElementType::{Pred, S32, U32};
+use xlava_shape::ShapeIndex;
 
 use super::*;
 use crate::{Collective, OperandAlias};
@@ -50,7 +51,9 @@ impl<'a> Site<'a> {
             };
             let agree = to.compatible(from) || as_array(to)?.byte_size() == as_array(from)?.byte_size();
             ensure!(agree, "result {output} is {to}, and cannot be written over {from}");
-            for (leaf, _) in to.indexed_leaves() {
+            // A tuple without leaves counts as one, or it could be compared any number of times.
+            let leaves = to.indexed_leaves().into_iter().map(|(leaf, _)| leaf);
+            for leaf in leaves.chain(to.leaves().next().is_none().then_some(ShapeIndex::ROOT)) {
                 let fresh = outputs.insert([&output[..], &leaf].concat())
                     && inputs.insert((operand, [&operand_index[..], &leaf].concat()));
                 ensure!(fresh, "result {output} or its part of operand {operand} is aliased twice");

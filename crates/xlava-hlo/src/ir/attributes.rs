@@ -1,6 +1,7 @@
 //! The attributes that are too large to sit directly in a variant of [`Op`](crate::Op).
 //!
-//! Those that the StableHLO specification fixes are plain structs. Those that may grow have a constructor.
+//! Those that may grow either have a constructor, or end in a hidden field. Unlike `#[non_exhaustive]`, that field lets
+//! other crates name the fields that they need and end with `..Default::default()`.
 
 use xlava_shape::ShapeIndex;
 
@@ -74,6 +75,8 @@ impl Default for WindowDim {
 }
 
 /// The attributes of `dot`. The result has the batch dimensions, then the left's free ones, then the right's.
+///
+/// It may gain fields, so end a literal with `..Dot::default()`, and a pattern with `..`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Dot {
     /// The left operand's batch dimensions.
@@ -86,6 +89,9 @@ pub struct Dot {
     pub rhs_contracting: Vec<usize>,
     /// The accuracy asked for each operand.
     pub precision: [Precision; 2],
+    /// Not part of the API.
+    #[doc(hidden)]
+    pub _non_exhaustive: (),
 }
 
 impl Dot {
@@ -100,12 +106,15 @@ impl Dot {
     }
 }
 
-/// The dimensions below `rank` that are in none of `lists`, in order.
+/// The dimensions below `rank` that are in none of `lists`, in order. Not part of the API.
+#[doc(hidden)]
 pub fn other_dims(rank: usize, lists: &[&[usize]]) -> Vec<usize> {
     (0..rank).filter(|dim| !lists.iter().any(|list| list.contains(dim))).collect()
 }
 
 /// The attributes of `convolution`.
+///
+/// It may gain fields, so end a literal with `..Convolution::new(window)`, and a pattern with `..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Convolution {
     /// One entry for each spatial dimension.
@@ -134,6 +143,9 @@ pub struct Convolution {
     pub batch_group_count: usize,
     /// The accuracy asked for each operand.
     pub precision: [Precision; 2],
+    /// Not part of the API.
+    #[doc(hidden)]
+    pub _non_exhaustive: (),
 }
 
 impl Convolution {
@@ -154,11 +166,14 @@ impl Convolution {
             feature_group_count: 1,
             batch_group_count: 1,
             precision: Default::default(),
+            _non_exhaustive: (),
         }
     }
 }
 
 /// The attributes of `gather`.
+///
+/// It may gain fields, so end a literal with `..Gather::default()`, and a pattern with `..`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Gather {
     /// The result's dimensions that run over a slice.
@@ -177,9 +192,14 @@ pub struct Gather {
     pub slice_sizes: Vec<usize>,
     /// A promise that the indices ascend.
     pub indices_are_sorted: bool,
+    /// Not part of the API.
+    #[doc(hidden)]
+    pub _non_exhaustive: (),
 }
 
 /// The attributes of `scatter`, but for its combiner.
+///
+/// It may gain fields, so end a literal with `..Scatter::default()`, and a pattern with `..`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Scatter {
     /// The updates' dimensions that run over a window.
@@ -198,6 +218,9 @@ pub struct Scatter {
     pub indices_are_sorted: bool,
     /// A promise that no two updates meet.
     pub unique_indices: bool,
+    /// Not part of the API.
+    #[doc(hidden)]
+    pub _non_exhaustive: (),
 }
 
 /// The attributes of `triangular-solve`.

@@ -57,6 +57,7 @@ keywords! {
 
     /// How much accuracy a product asks for.
     #[derive(Default)]
+    #[non_exhaustive]
     Precision { #[default] Default "default", High "high", Highest "highest" }
 
     /// Which Fourier transform to take.
@@ -75,6 +76,7 @@ keywords! {
 
     /// What leads a fusion. It does not change what the fusion computes.
     #[derive(Default)]
+    #[non_exhaustive]
     FusionKind { #[default] Loop "kLoop", Input "kInput", Output "kOutput", Custom "kCustom" }
 
     /// The calling convention that a custom call asks for.

@@ -3,6 +3,7 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::{FxHashMap, FxHashSet};
 use xlava_shape::ShapeIndex;
 
+use crate::text::lexing::is_letter;
 use crate::{Computation, Op};
 
 /// A computation's position in its [`Module`].
@@ -23,6 +24,7 @@ impl ComputationId {
 
 /// Whether the caller must donate an aliased parameter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum AliasKind {
     /// The result reuses the argument's memory only if that is donated.
     #[default]
@@ -167,18 +169,18 @@ impl Module {
     }
 }
 
-pub(crate) fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-')
+pub(crate) fn is_name_char(c: char) -> bool {
+    is_letter(c) || matches!(c, '.' | '-')
 }
 
 /// The first holder of a name keeps it, and the others get a free numeric suffix.
 pub(crate) fn make_unique<'a>(names: impl Iterator<Item = &'a mut String>) {
     let (mut taken, mut repeats) = (FxHashSet::default(), Vec::new());
     for name in names {
-        if !name.bytes().all(is_name_byte) {
-            *name = name.replace(|c| !u8::try_from(c).is_ok_and(is_name_byte), "_");
+        if !name.chars().all(is_name_char) {
+            *name = name.replace(|c| !is_name_char(c), "_");
         }
-        if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') || name == "ROOT" || name == "ENTRY" {
+        if !name.starts_with(|c: char| is_letter(c) && !c.is_ascii_digit()) || name == "ROOT" || name == "ENTRY" {
             name.insert(0, '_');
         }
         if !taken.insert(name.clone()) {

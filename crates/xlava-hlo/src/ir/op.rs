@@ -8,6 +8,9 @@ use crate::ComputationId;
 ///
 /// Each variant lists its operands in parentheses. The meaning is that of XLA's operation of the same name, except
 /// that nothing broadcasts implicitly: all operands of an elementwise op have the result's dimensions.
+///
+/// A variant keeps its fields, so that it can be written out in full. A new ability comes as a new variant, or as a
+/// field of a boxed struct.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use super::Result;
-use crate::ir::module::is_name_byte;
+use super::lexing::{self, blank_length, prefix};
+use crate::ir::module::is_name_char;
 use crate::{Error, ErrorKind};
 
 /// A position in the text, always past any blanks and comments. Copy it to look ahead or to point at something later.
@@ -36,14 +37,7 @@ impl<'a> Cursor<'a> {
 
     fn advance(&mut self, length: usize) {
         self.offset += length;
-        loop {
-            self.offset += match self.text.as_bytes()[self.offset..] {
-                [b' ' | b'\t' | b'\r' | b'\n', ..] => 1,
-                [b'/', b'/', ..] => self.rest().find('\n').unwrap_or(self.rest().len()),
-                [b'/', b'*', ..] => self.rest()[2..].find("*/").map_or(self.rest().len(), |end| end + 4),
-                _ => return,
-            };
-        }
+        self.offset += blank_length(self.rest());
     }
 
     pub(super) fn locate(self, error: Error) -> Error {
@@ -55,12 +49,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn expected<T>(self, what: impl Display) -> Result<T> {
-        let found = match (self.peek_word(), self.rest().chars().next()) {
-            (_, None) => "the end of the text".into(),
-            ("", Some(character)) => format!("`{}`", character.escape_debug()),
-            (word, _) => format!("`{word:.40}`"),
-        };
-        self.fail(ErrorKind::Syntax, format_args!("expected {what}, found {found}"))
+        Err(self.locate(lexing::expected(what, self.peek_word(), self.rest())))
     }
 
     pub(super) fn unsupported<T>(self, what: impl Display) -> Result<T> {
@@ -80,28 +69,19 @@ impl<'a> Cursor<'a> {
         if self.eat(symbol) { Ok(()) } else { self.expected(format_args!("`{symbol}`")) }
     }
 
-    fn peek_while(self, accept: impl Fn(u8) -> bool) -> &'a str {
-        let (bytes, mut end) = (self.text.as_bytes(), self.offset);
-        while end < bytes.len() && accept(bytes[end]) {
-            end += 1;
-        }
-        &self.text[self.offset..end]
-    }
-
-    /// Takes a run of ASCII characters.
-    pub(super) fn take_while(&mut self, accept: impl Fn(u8) -> bool) -> &'a str {
-        let taken = self.peek_while(accept);
+    pub(super) fn take_while(&mut self, accept: impl Fn(char) -> bool) -> &'a str {
+        let taken = prefix(self.rest(), accept);
         self.advance(taken.len());
         taken
     }
 
     pub(super) fn peek_word(self) -> &'a str {
-        self.peek_while(is_name_byte)
+        prefix(self.rest(), is_name_char)
     }
 
     /// The first character after the next word.
     pub(super) fn after_word(mut self) -> Option<u8> {
-        self.take_while(is_name_byte);
+        self.take_while(is_name_char);
         self.peek()
     }
 
@@ -111,7 +91,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn word(&mut self, what: &str) -> Result<&'a str> {
-        match self.take_while(is_name_byte) {
+        match self.take_while(is_name_char) {
             "" => self.expected(what),
             word => Ok(word),
         }
@@ -134,13 +114,13 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn integer<T: FromStr>(&mut self) -> Result<T> {
         let start = *self;
-        let digits = self.take_while(|byte| byte.is_ascii_digit() || byte == b'-');
+        let digits = self.take_while(|c| c.is_ascii_digit() || c == '-');
         digits.parse().or_else(|_| start.expected(if digits.is_empty() { "an integer" } else { "an integer in range" }))
     }
 
     /// The text of a real number, `inf` or `nan`.
     pub(super) fn number(&mut self) -> &'a str {
-        self.take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'a'..=b'z' | b'A'..=b'Z'))
+        self.take_while(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '+'))
     }
 
     /// Items between brackets, separated by commas.
@@ -189,7 +169,9 @@ impl<'a> Cursor<'a> {
 
     /// Moves past the next `}`.
     pub(super) fn skip_to_brace(&mut self) -> Result<()> {
-        self.advance(self.rest().find('}').unwrap_or(self.rest().len()));
+        while let Some(next) = self.rest().chars().next().filter(|&next| next != '}') {
+            self.advance(next.len_utf8());
+        }
         self.expect("}")
     }
 
@@ -202,6 +184,8 @@ impl<'a> Cursor<'a> {
                 b'"' => quoted = !quoted,
                 b'\\' if quoted => length += 1,
                 _ if quoted => {}
+                // A comment may hold brackets and quotes.
+                b'/' if depth > 0 => length += blank_length(&self.rest()[length..]).saturating_sub(1),
                 b'{' | b'(' | b'[' => depth += 1,
                 b'}' | b')' | b']' if depth > 0 => depth -= 1,
                 b'}' | b')' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' | b'/' if depth == 0 => break,

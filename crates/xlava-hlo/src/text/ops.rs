@@ -199,6 +199,7 @@ impl<'a> OpReader<'a, '_> {
             index_vector_dim: self.integer("index_vector_dim")?,
             slice_sizes: self.dims("slice_sizes")?,
             indices_are_sorted: self.attributes.flag("indices_are_sorted")?,
+            ..Gather::default()
         })
     }
 
@@ -212,6 +213,7 @@ impl<'a> OpReader<'a, '_> {
             index_vector_dim: self.integer("index_vector_dim")?,
             indices_are_sorted: self.attributes.flag("indices_are_sorted")?,
             unique_indices: self.attributes.flag("unique_indices")?,
+            ..Scatter::default()
         })
     }
 
@@ -232,6 +234,7 @@ impl<'a> OpReader<'a, '_> {
             lhs_contracting: self.dims("lhs_contracting_dims")?,
             rhs_contracting: self.dims("rhs_contracting_dims")?,
             precision: self.precision()?,
+            ..Dot::default()
         })
     }
 

@@ -44,11 +44,11 @@ impl Module {
     /// assert_eq!(error.message(), "tanh `y`: the result is f32[3], but is declared as f32[4]");
     /// ```
     pub fn parse(text: &str) -> Result<Self> {
-        let mut text = Cursor::new(text);
+        let (budget, mut text) = (Budget::new(text), Cursor::new(text));
         let start = text;
         let (module, entry_signature) = text.header()?;
         let frames = StackFrames::read(&mut text)?;
-        let mut parser = Parser { text, module, frames, computations: FxHashMap::default(), entry: None };
+        let mut parser = Parser { text, module, frames, computations: FxHashMap::default(), entry: None, budget };
         let (mut positions, mut signatures) = (Vec::new(), Vec::new());
         while parser.text.peek().is_some() || positions.is_empty() {
             let (instructions, signature) = parser.computation()?;
@@ -100,6 +100,7 @@ struct Parser<'a> {
     frames: StackFrames,
     computations: FxHashMap<&'a str, ComputationId>,
     entry: Option<ComputationId>,
+    budget: Budget,
 }
 
 /// A computation so far.
@@ -171,17 +172,27 @@ impl<'a> Parser<'a> {
         attributes.finish(&format!("`{}`", op.name()))?;
 
         let operands = body.make_explicit(&mut op, operands);
-        let shape = match shape {
-            Some(shape) => shape,
-            None => {
-                let shapes: Vec<_> = operands.iter().map(|&operand| &body.computation[operand].shape).collect();
-                let inferred = self.module.infer(&op, &shapes, None).and_then(spellable);
-                inferred.map_err(|error| start.locate(error.within(format_args!("{opcode} `{name}`"))))?
-            }
-        };
+        let shapes: Vec<_> = operands.iter().map(|&operand| &body.computation[operand].shape).collect();
+        let shape = self.result_shape(&op, &shapes, shape);
+        let shape = shape.map_err(|error| start.locate(error.within(format_args!("{opcode} `{name}`"))))?;
         let id = body.computation.push(Instruction { name: name.into(), shape, op, operands, metadata });
         body.names.insert(name, id);
         Ok(id)
+    }
+
+    /// The declared shape, which the verifier checks later, or else the inferred one.
+    fn result_shape(&mut self, op: &Op, operands: &[&Shape], declared: Option<Shape>) -> Result<Shape> {
+        // Taking one element costs the same however wide the tuple is.
+        if !matches!(op, Op::GetTupleElement(_)) {
+            operands.iter().try_for_each(|shape| self.budget.spend(shape))?;
+        }
+        op.called().into_iter().try_for_each(|callee| self.budget.spend(self.module[callee].result_shape()))?;
+        if let Some(shape) = declared {
+            return Ok(shape);
+        }
+        let shape = self.module.infer(op, operands, None)?;
+        self.budget.spend(&shape)?;
+        check_nesting("tuples", shape.depth()).map(|()| shape)
     }
 
     fn parenthesised<T>(&mut self, read: impl FnOnce(&mut Cursor<'a>) -> Result<T>) -> Result<T> {
@@ -191,13 +202,21 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// Refuses an inferred shape so large that a few lines of text, each doubling the last, could use up all memory.
-fn spellable(shape: Shape) -> Result<Shape> {
-    fn parts(shape: &Shape) -> usize {
-        1 + shape.as_tuple().unwrap_or_default().iter().map(parts).sum::<usize>()
+/// How many more parts of tuples the instructions may use or infer.
+///
+/// A name stands for a whole shape, so a short text could otherwise take any amount of memory and time.
+struct Budget(usize);
+
+impl Budget {
+    fn new(text: &str) -> Self {
+        Self((1 << 21) + text.len())
     }
-    crate::error::ensure!(parts(&shape) <= 4096, "a shape this large has to be written out");
-    check_nesting("tuples", shape.depth()).map(|()| shape)
+
+    fn spend(&mut self, shape: &Shape) -> Result<()> {
+        let refusal = || Error::new(ErrorKind::Unsupported, "the tuples expand to too many times the size of the text");
+        self.0 = self.0.checked_sub(shape.part_count() - 1).ok_or_else(refusal)?;
+        Ok(())
+    }
 }
 
 impl<'a> Body<'a> {

@@ -69,7 +69,7 @@ impl Cursor<'_> {
     /// The positions of two letters, and of the digits in their order.
     fn labels(&mut self, first: char, second: char) -> Result<(usize, usize, Vec<usize>)> {
         let start = *self;
-        let labels = self.take_while(|byte| byte.is_ascii_alphanumeric());
+        let labels = self.take_while(|c| c.is_ascii_alphanumeric());
         let spatial = (0..labels.len().saturating_sub(2)).map(|dim| labels.find(char::from_digit(dim as u32, 10)?));
         match (labels.find(first), labels.find(second), spatial.collect()) {
             (Some(first), Some(second), Some(spatial)) => Ok((first, second, spatial)),

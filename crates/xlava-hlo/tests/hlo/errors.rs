@@ -1,5 +1,6 @@
 use xlava_hlo::ErrorKind::{self, Invalid, Syntax, Unsupported};
 use xlava_hlo::{MAX_NESTING, Module};
+use xlava_shape::MAX_RANK;
 
 /// Asserts that `text` is refused with a message that holds `words`, at the place marked by `@`.
 #[track_caller]
@@ -43,6 +44,7 @@ fn bad_syntax() {
     ] {
         refused(Syntax, &program(instruction), words);
     }
+    refused(Syntax, &program("y = negate(x,@\u{a0}x)"), "found `\\u{a0}`");
     refused(Syntax, "@", "expected a computation");
     refused(Syntax, "@module @jit_f {", "this is MLIR");
 }
@@ -117,6 +119,9 @@ fn broken_rules() {
     ] {
         refused(Invalid, &program(instruction), words);
     }
+    refused(Invalid, &program(&format!("y = @f32[{}1] reshape(s)", "1,".repeat(MAX_RANK))), "above the limit of 64");
+    let twice = r#"custom_call_target="f", output_to_operand_aliasing={{}: (0, {}), {}: (0, {})}"#;
+    refused(Invalid, &program(&format!("e = tuple()  @y = () custom-call(e), {twice}")), "aliased twice");
     refused(Invalid, "main @(x: s32[]) -> f32[] { x = f32[] parameter(0) }", "the signature (f32[]) -> f32[]");
     for (header, words) in [
         ("input_output_alias={ {}: (1, {}) }", "cannot alias f32[]"),
@@ -125,4 +130,26 @@ fn broken_rules() {
     ] {
         refused(Invalid, &format!("@HloModule m, {header} {}", program("y = negate(x)")), words);
     }
+}
+
+#[test]
+fn a_short_text_cannot_stand_for_huge_tuples() {
+    let many = |item: &str| vec![item; 3000].join(",");
+    let lines = |count, line: &dyn Fn(usize) -> String| (0..count).map(line).collect::<String>();
+    let parse = |body: &str| {
+        let wide = format!("({})", many("s8[]"));
+        let make = format!("make {{ i = s32[] parameter(0)  r = {wide} custom-call(), custom_call_target=\"f\" }}");
+        Module::parse(&format!("{make} main {{ t0 = {wide} parameter(0)  i = s32[] parameter(1)  {body} }}"))
+    };
+    for body in [
+        lines(99, &|n| format!("t{} = tuple(t{n}, t{n}) ", n + 1)),
+        lines(3000, &|n| format!("c{n} = copy(t0) ")),
+        format!("y = tuple({})", many("t0")),
+        format!("y = () tuple({})", many("t0")),
+        format!("y = conditional(i, {}), branch_computations={{{}}}", many("i"), many("make")),
+    ] {
+        let error = parse(&body).unwrap_err();
+        assert!(error.kind() == Unsupported && error.message().contains("the tuples expand"), "{error}");
+    }
+    parse(&lines(3000, &|n| format!("e{n} = get-tuple-element(t0), index={n} "))).unwrap();
 }

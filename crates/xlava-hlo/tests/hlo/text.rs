@@ -10,7 +10,7 @@ fn every_op_prints_as_it_was_read() {
 }
 
 #[test]
-fn a_dump_reads_the_same_with_a_byte_order_mark_and_crlf() {
+fn a_dump_reads_the_same_with_a_byte_order_mark_crlf_tabs_and_comments() {
     let expected = r#"HloModule jit_f.3
 
 same {
@@ -26,7 +26,9 @@ ENTRY main.1 {
   ROOT r = f32[2,3] conditional(p, s, x), branch_computations={same,same}
 }
 "#;
-    for text in [DUMP.to_owned(), format!("\u{feff}{}", DUMP.replace('\n', "\r\n"))] {
+    let windows = format!("\u{feff}{}", DUMP.replace('\n', "\r\n"));
+    let commented = DUMP.replace('{', "{/* \"é]} */").replace('\n', " // }\"\n");
+    for text in [DUMP.to_owned(), windows, DUMP.replace(' ', "\t"), commented] {
         assert_eq!(Module::parse(&text).unwrap_or_else(|error| panic!("{error}")).to_string(), expected);
     }
 }
@@ -56,7 +58,7 @@ fn names_that_repeat_or_cannot_be_read_are_mended() {
         Module::build("my model", |b| b.constant(1).named("ROOT") + b.constant(2).named("2 é") + 3 + 4).unwrap();
     let module = Module::parse(&module.to_string()).unwrap();
     let names: Vec<_> = module.entry().instructions().iter().map(|instruction| &instruction.name).collect();
-    assert_eq!(names, ["_ROOT", "_2__", "add", "constant", "add.1", "constant.1", "add.2"]);
+    assert_eq!(names, ["_ROOT", "_2_é", "add", "constant", "add.1", "constant.1", "add.2"]);
 }
 
 #[test]
@@ -109,4 +111,11 @@ fn an_old_dump_reads_as_a_new_one() {
         ENTRY main { x = f32[2] parameter(0)  c = f32[2] constant({1, 2})  ROOT y = compare(x, c), direction=LE }";
     let [old, new] = [old, new].map(|text| format!("{:#}", Module::parse(text).unwrap()));
     assert_eq!(old, new);
+}
+
+#[test]
+fn names_may_be_in_any_script() {
+    let text =
+        "HloModule modèle\n\nENTRY 主 {\n  重み = f32[] parameter(0)\n  ROOT e\u{301}.1 = f32[] negate(重み)\n}\n";
+    assert_eq!(Module::parse(&text.replace("重", "%重")).unwrap().to_string(), text);
 }

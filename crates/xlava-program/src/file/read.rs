@@ -4,6 +4,7 @@ use xlava_shape::{ArrayShape, ElementType, Shape};
 use xlava_target::{Features, Quirks};
 
 use super::wire::{self, Memory, Node, Step};
+use crate::validate::MAX_TUPLE_DEPTH;
 use crate::{
     Access, Alias, AliasKind, Allocation, AllocationId, AllocationKind, Error, Kernel, KernelId, MAX_NESTING,
     Parameter, Program, Selector, Sequence, Signature, Slice, Source, Thunk, ThunkKind, Trips, Value,
@@ -11,8 +12,6 @@ use crate::{
 
 /// The names in [`wire::Program::extensions`] that this release understands.
 const EXTENSIONS: &[&str] = &[];
-/// Shapes are dropped and printed by recursion.
-const MAX_TUPLE_DEPTH: usize = 2 * MAX_NESTING;
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -66,7 +65,9 @@ fn shape(nodes: Vec<wire::ShapeNode>) -> Result<Shape> {
             Node::Token(()) => Ok(Shape::Token),
         }
     }
-    next(&mut nodes.into_iter(), 0)
+    let mut nodes = nodes.into_iter();
+    let shape = next(&mut nodes, 0)?;
+    if nodes.next().is_none() { Ok(shape) } else { Err(damaged("a shape goes on after its end")) }
 }
 
 fn array(wire::Array { element_type, dims, minor_to_major }: wire::Array) -> Result<ArrayShape> {

@@ -181,11 +181,12 @@ impl<'b> Site<'_, 'b, '_> {
             return Ok([Precision::Highest; 2]);
         }
         let listed = self.attributes().array("precision_config")?;
-        Ok([0, 1].map(|side| match listed.get(side).and_then(Attribute::as_str) {
-            None | Some("DEFAULT") => Precision::Default,
-            Some("HIGH") => Precision::High,
-            Some(_) => Precision::Highest,
-        }))
+        let [lhs, rhs] = [0, 1].map(|side| {
+            let name = listed.get(side).map_or(Some("default"), Attribute::as_str).unwrap_or("?");
+            Precision::from_name(&format!("{name:.20}").to_lowercase())
+                .ok_or_else(|| unsupported(format_args!("the precision `{name:.20}`")))
+        });
+        Ok([lhs?, rhs?])
     }
 
     fn dot(self) -> Result<Op> {
@@ -196,6 +197,7 @@ impl<'b> Site<'_, 'b, '_> {
             lhs_contracting: it.integers("lhs_contracting_dimensions")?,
             rhs_contracting: it.integers("rhs_contracting_dimensions")?,
             precision: self.precision()?,
+            ..Dot::default()
         };
         if &*self.operation.name == "dot" {
             dot.lhs_contracting = vec![array(self.operands::<2>()?[0])?.rank().saturating_sub(1)];
@@ -222,6 +224,7 @@ impl<'b> Site<'_, 'b, '_> {
             index_vector_dim: it.integer_or("index_vector_dim", 0)?,
             slice_sizes,
             indices_are_sorted: it.flag("indices_are_sorted")?,
+            ..Gather::default()
         })))
     }
 

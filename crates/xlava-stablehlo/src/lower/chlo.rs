@@ -22,7 +22,10 @@ impl<'b> Site<'_, 'b, '_> {
             return Ok(vec![if is_chlo { site.chlo_function(name)? } else { site.single(name)? }]);
         }
         Ok(match name {
-            "top_k" => self.op(Op::TopK { k: attributes.integer("k")?, largest: true }, self.x)?.elements(),
+            "top_k" => {
+                let largest = attributes.integer_or("largest", 1u8)? != 0;
+                self.op(Op::TopK { k: attributes.integer("k")?, largest }, self.x)?.elements()
+            }
             "constant" => vec![self.constant()?],
             "constant_like" => vec![self.constant_like()?],
             _ => vec![self.chlo_function(name)?],

@@ -20,7 +20,7 @@ impl<'b, 'm> Site<'_, 'b, 'm> {
             }
             "mhlo.topk" => {
                 let attributes = self.attributes().required("mhlo.attributes", Attribute::as_dictionary)?;
-                self.variadic(Op::TopK { k: attributes.integer("k")?, largest: true }, self.x)
+                self.chlo("top_k", attributes)
             }
             "mhlo.erf" | "mhlo.tan" => {
                 self.chlo(&self.attributes().string("call_target_name")?["mhlo.".len()..], self.attributes())
@@ -111,13 +111,14 @@ impl<'b, 'm> Site<'_, 'b, 'm> {
     }
 
     fn foreign_call(self, target: &str) -> Result<Values<'b>> {
-        let (it, mut call) = (self.attributes(), CustomCall::new(format!("{target:.1000}")));
+        self.program.spend(target.len() / 16)?;
+        let (it, mut call) = (self.attributes(), CustomCall::new(target));
         if call.is_annotation() {
             return Ok(self.x.to_vec());
         }
         // A handler always sees row-major arrays.
         for layout in it.array("operand_layouts")?.iter().chain(it.array("result_layouts")?) {
-            let order: Vec<usize> = layout.as_integers().unwrap_or_default();
+            let order: Vec<usize> = layout.as_integers().ok_or_else(|| invalid("a layout must list dimensions"))?;
             self.program.spend(1 + order.len())?;
             if !order.is_sorted_by(|a, b| a > b) {
                 return Err(unsupported(format_args!("the custom call `{target:.80}` with the layout {order:?}")));

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
+use xlava_hlo::lexing::is_letter;
 use xlava_hlo::{Alias, BufferDonor, Builder, Module, Value};
 use xlava_shape::{ArrayShape, Shape, ShapeIndex};
 
@@ -146,8 +147,7 @@ fn lower_entry<'b, 'm>(
 /// `params['dense'][0]` becomes `params_dense_0`.
 fn identifier(name: &str) -> String {
     let name: String = name.chars().take(200).collect();
-    let words: Vec<_> =
-        name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|it| !it.is_empty()).collect();
+    let words: Vec<_> = name.split(|c| !is_letter(c)).filter(|it| !it.is_empty()).collect();
     words.join("_")
 }
 

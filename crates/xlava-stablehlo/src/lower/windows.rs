@@ -66,7 +66,6 @@ impl<'b> Site<'_, 'b, '_> {
             reversals: it.integers("window_reversal")?,
         };
         let convolution = Convolution {
-            window: window.dims()?,
             input_batch: it.integer_or("input_batch_dimension", 0)?,
             input_feature: it.integer_or("input_feature_dimension", 0)?,
             input_spatial: it.integers("input_spatial_dimensions")?,
@@ -79,6 +78,7 @@ impl<'b> Site<'_, 'b, '_> {
             feature_group_count: it.integer_or("feature_group_count", 1)?,
             batch_group_count: it.integer_or("batch_group_count", 1)?,
             precision: self.precision()?,
+            ..Convolution::new(window.dims()?)
         };
         self.product(Op::Convolution(Box::new(convolution)), &[input, kernel])
     }
@@ -152,6 +152,7 @@ impl<'b> Site<'_, 'b, '_> {
             index_vector_dim: it.integer_or("index_vector_dim", 0)?,
             indices_are_sorted: it.flag("indices_are_sorted")?,
             unique_indices: it.flag("unique_indices")?,
+            ..Scatter::default()
         });
         let operands = [self.promoted(&self.x[..count])?, vec![self.x[count]], self.promoted(&self.x[count + 1..])?];
         self.variadic(Op::Scatter { dims, combiner }, &operands.concat())

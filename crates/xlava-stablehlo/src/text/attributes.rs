@@ -139,6 +139,10 @@ pub(super) fn ungrouped(entries: Entries) -> Result<Dictionary> {
             Some(fields) => flat.extend(fields.entries().iter().take(16).map(|(name, value)| {
                 (if &**name == "handle" { "channel_id".into() } else { name.clone() }, value.clone())
             })),
+            // Its fields would take their defaults, and the op another meaning.
+            None if name.ends_with("dimension_numbers") && matches!(value, Attribute::Opaque) => {
+                return Err(unsupported(format_args!("this form of `{name:.80}`")));
+            }
             None => flat.push((name, value)),
         }
     }

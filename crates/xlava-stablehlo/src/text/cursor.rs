@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use xlava_hlo::Error;
+use xlava_hlo::lexing::{self, blank_length, is_letter, prefix};
 
 use crate::error::{Result, syntax};
 
@@ -13,8 +14,8 @@ pub(super) struct Cursor<'a> {
     pub(super) offset: usize,
 }
 
-fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$')
+fn is_word_char(c: char) -> bool {
+    is_letter(c) || matches!(c, '.' | '$')
 }
 
 impl<'a> Cursor<'a> {
@@ -35,13 +36,7 @@ impl<'a> Cursor<'a> {
 
     fn advance(&mut self, length: usize) {
         self.offset += length;
-        loop {
-            self.offset += match self.text.as_bytes()[self.offset..] {
-                [b' ' | b'\t' | b'\r' | b'\n', ..] => 1,
-                [b'/', b'/', ..] => self.rest().find('\n').unwrap_or(self.rest().len()),
-                _ => return,
-            };
-        }
+        self.offset += blank_length(self.rest());
     }
 
     pub(super) fn locate(self, error: Error) -> Error {
@@ -49,12 +44,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn expected(self, what: impl Display) -> Error {
-        let found = match (self.peek_word(), self.rest().chars().next()) {
-            (_, None) => "the end of the text".into(),
-            ("", Some(character)) => format!("`{}`", character.escape_debug()),
-            (word, _) => format!("`{word:.40}`"),
-        };
-        self.locate(syntax(format_args!("expected {what}, found {found}")))
+        self.locate(lexing::expected(what, self.peek_word(), self.rest()))
     }
 
     /// Moves past `symbol`, if it is next.
@@ -66,16 +56,14 @@ impl<'a> Cursor<'a> {
         if self.eat(symbol) { Ok(()) } else { Err(self.expected(format_args!("`{symbol}`"))) }
     }
 
-    /// Takes a run of ASCII characters.
-    pub(super) fn take_while(&mut self, mut accept: impl FnMut(u8) -> bool) -> &'a str {
-        let rest = self.rest();
-        let taken = &rest[..rest.bytes().position(|byte| !byte.is_ascii() || !accept(byte)).unwrap_or(rest.len())];
+    fn take_while(&mut self, accept: impl FnMut(char) -> bool) -> &'a str {
+        let taken = prefix(self.rest(), accept);
         self.advance(taken.len());
         taken
     }
 
-    pub(super) fn peek_word(mut self) -> &'a str {
-        self.take_while(is_word_byte)
+    pub(super) fn peek_word(self) -> &'a str {
+        prefix(self.rest(), is_word_char)
     }
 
     /// Moves past `word`, if it is the whole of the next word.
@@ -84,29 +72,29 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn word(&mut self, what: &str) -> Result<&'a str> {
-        Some(self.take_while(is_word_byte)).filter(|word| !word.is_empty()).ok_or_else(|| self.expected(what))
+        Some(self.take_while(is_word_char)).filter(|word| !word.is_empty()).ok_or_else(|| self.expected(what))
     }
 
     /// The name after `%`, `#`, `!` or `^`, which may also hold dashes.
     pub(super) fn name(&mut self, sigil: &str) -> Result<&'a str> {
         self.expect(sigil)?;
-        let name = self.take_while(|byte| is_word_byte(byte) || byte == b'-');
+        let name = self.take_while(|c| is_word_char(c) || c == '-');
         Some(name).filter(|name| !name.is_empty()).ok_or_else(|| self.expected("a name"))
     }
 
     /// The characters of a number, with its sign and its exponent's.
     pub(super) fn number(&mut self) -> &'a str {
-        let mut previous = b'e';
-        self.take_while(|byte| {
-            let follows_exponent = matches!(std::mem::replace(&mut previous, byte), b'e' | b'E');
-            byte.is_ascii_alphanumeric() || byte == b'.' || (matches!(byte, b'-' | b'+') && follows_exponent)
+        let mut previous = 'e';
+        self.take_while(|c| {
+            let follows_exponent = matches!(std::mem::replace(&mut previous, c), 'e' | 'E');
+            c.is_ascii_alphanumeric() || c == '.' || (matches!(c, '-' | '+') && follows_exponent)
         })
     }
 
     /// Digits alone.
     pub(super) fn count(&mut self) -> Result<usize> {
         let start = *self;
-        self.take_while(|byte| byte.is_ascii_digit()).parse().map_err(|_| start.expected("a number"))
+        self.take_while(|c| c.is_ascii_digit()).parse().map_err(|_| start.expected("a number"))
     }
 
     /// A string as it is written, without its quotes.

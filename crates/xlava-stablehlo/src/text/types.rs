@@ -117,7 +117,7 @@ impl Parser<'_> {
         let name: Arc<str> = String::from_utf8_lossy(&self.at.string()?).into();
         if self.at.eat(":") {
             let line = self.at.count()?;
-            self.at.take_while(|byte| byte.is_ascii_digit() || b": to".contains(&byte));
+            while self.at.eat(":") || self.at.eat("to") || self.at.peek().is_ascii_digit() && self.at.count().is_ok() {}
             return Ok(file_location(name, Some(line as u64)));
         }
         if !self.at.eat("(") {

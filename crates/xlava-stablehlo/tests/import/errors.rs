@@ -31,6 +31,27 @@ fn a_fault_in_text_has_a_line_and_a_column() {
 }
 
 #[test]
+fn an_attribute_that_could_change_the_meaning_is_not_passed_over() {
+    for (op, expected) in [
+        ("stablehlo.dot %x, %x, precision = [PACKED_NIBBLE, PACKED_NIBBLE]", "the precision `PACKED_NIBBLE`"),
+        ("stablehlo.dot_general %x, %x {dot_dimension_numbers = #mhlo.dot<>}", "form of `dot_dimension_numbers`"),
+        (r#"stablehlo.custom_call @f(%x) {operand_layouts = ["0,1"]}"#, "a layout must list dimensions"),
+    ] {
+        let text = format!("func.func @main(%x: tensor<2x2xi8>) {{ %0 = {op} : tensor<2x2xi8>  return %0 }}");
+        let error = import(text.as_bytes()).unwrap_err();
+        assert!(error.message().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn rank_and_element_count_are_limited() {
+    let with_dims = |dims: &str| import(format!("func.func @main(%x: tensor<{dims}f32>) {{ return %x }}").as_bytes());
+    assert!(with_dims(&"1x".repeat(64)).is_ok());
+    assert!(with_dims(&"1x".repeat(65)).unwrap_err().message().contains("a rank cannot exceed 64"));
+    assert!(with_dims("4294967296x4294967296x").unwrap_err().message().contains("too many elements"));
+}
+
+#[test]
 fn a_program_for_several_devices_is_refused() {
     let error =
         import(b"module attributes {mhlo.num_partitions = 2 : i32} { func.func @main() { return } }").unwrap_err();

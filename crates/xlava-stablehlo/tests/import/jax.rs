@@ -54,10 +54,15 @@ fn names_locations_and_donations_are_kept() {
 }
 
 #[test]
-fn text_as_windows_saves_it_is_the_same_program() {
-    let text = String::from_utf8(read("tour.mlir")).unwrap();
-    let saved = format!("\u{feff}{}// é\r\n", text.replace('\n', "\r\n").replace("  ", "\t"));
-    assert_eq!(import(saved).to_string(), import(text).to_string());
+fn text_as_people_save_it_is_the_same_program() {
+    for file in ["tour.mlir", "tour.generic.mlir", "sharded.mlir"] {
+        let text = String::from_utf8(read(file)).unwrap();
+        // Every other piece is within quotes.
+        let piece = |(number, piece): (usize, &str)| piece.replace(' ', if number % 2 == 0 { "\t" } else { " " });
+        let tabbed = text.split('"').enumerate().map(piece).collect::<Vec<_>>().join("\"");
+        let saved = format!("\u{feff}// é\r\n{}", tabbed.replace('\n', " // \"}>\r\n"));
+        assert_eq!(import(saved).to_string(), import(text).to_string(), "{file}");
+    }
 }
 
 #[test]

@@ -29,6 +29,8 @@ fn constants_in_every_notation() {
     for (constant, expected) in cases {
         assert_eq!(results(&format!("%0 = stablehlo.constant {constant}  return %0"), resources), expected);
     }
+    let saved = resources.replace(' ', "\t").replace('\n', "\r\n");
+    assert_eq!(results(&format!("%0 = stablehlo.constant {}  return %0", cases[9].0), &saved), cases[9].1);
 }
 
 #[test]
@@ -99,4 +101,28 @@ fn transfers_and_custom_calls_take_the_forms_that_xla_gives_them() {
     );
     assert!(call.target == "my call" && call.has_side_effect && call.output_to_operand_aliasing.len() == 1);
     assert_eq!(module.donors.len(), 1);
+}
+
+#[test]
+fn names_may_be_in_any_script() {
+    let module = import(
+        r#"func.func @modèle(%é: tensor<f32> loc("p['\E9\87\8Dみ']")) {
+          %0 = stablehlo.abs %é : tensor<f32> loc("données/é.py":3:1)
+          return %0 }"#,
+    );
+    let [parameter, abs] = module.entry().instructions() else { panic!("{module}") };
+    assert_eq!((&*parameter.name, abs.metadata.source_file.as_deref()), ("p_重み", Some("données/é.py")));
+}
+
+#[test]
+fn top_k_takes_the_smallest_if_asked() {
+    for (option, expected) in [("", "s32[1] {7} s32[1] {2}"), (", largest = false", "s32[1] {4} s32[1] {1}")] {
+        let body = format!(
+            "%x = stablehlo.constant dense<[5, 4, 7]> : tensor<3xi32>
+            %0:2 = stablehlo.custom_call @mhlo.topk(%x) {{mhlo.attributes = {{k = 1{option}}}}}
+              : (tensor<3xi32>) -> (tensor<1xi32>, tensor<1xi32>)
+            return %0#0, %0#1"
+        );
+        assert_eq!(results(&body, ""), expected);
+    }
 }

@@ -49,6 +49,7 @@ pub(super) fn transposed_dot(graph: &mut Graph<'_>, new: &Instruction, permutati
         lhs_contracting: dot.rhs_contracting.clone(),
         rhs_contracting: dot.lhs_contracting.clone(),
         precision: [dot.precision[1], dot.precision[0]],
+        ..Dot::default()
     };
     Some(graph.add(Op::Dot(Box::new(swapped)), &[rhs, lhs], new.shape.clone()))
 }

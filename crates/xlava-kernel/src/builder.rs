@@ -8,7 +8,7 @@ use xlava_target::Target;
 use crate::ir::{Block, BlockId, Builtin, Function, Node, NodeId, Op, Ordered, Pure};
 use crate::launch::Grid;
 use crate::parts::Part;
-use crate::{Error, Index, Type, Value, fold, wide};
+use crate::{Error, Index, Type, Value, fold, quirks, wide};
 
 /// A kernel under construction.
 ///
@@ -123,7 +123,7 @@ impl Kernel {
     pub(crate) fn apply<'k>(&'k self, op: Pure, ty: Type, operands: &[Value<'k>]) -> Value<'k> {
         fold::simplify(self, op, ty, operands)
             .or_else(|| wide::emulate(self, op, ty, operands))
-            .or_else(|| fold::hide_zero(self, op, ty, operands))
+            .or_else(|| quirks::avoid(self, op, ty, operands))
             .unwrap_or_else(|| self.intern(op, ty, operands))
     }
 

@@ -43,23 +43,7 @@ fn integer_identity<'k>(op: Pure, x: Value<'k>, constant: Value<'k>) -> Option<V
     }
 }
 
-/// Where the driver would fold arithmetic on a constant zero, the same operation on a zero that it cannot see.
-pub(crate) fn hide_zero<'k>(k: &'k Kernel, op: Pure, ty: Type, operands: &[Value<'k>]) -> Option<Value<'k>> {
-    let arithmetic = matches!(op, Pure::Add | Pure::Sub | Pure::Mul | Pure::MulAdd);
-    // lavapipe 26 folds `0 / x` to zero and `x / 0` to anything. Both are too rare to be worth a quirk.
-    let is_at_risk = op == Pure::Div || (arithmetic && k.target().quirks.folds_float_zero);
-    if !(ty.is_float() && is_at_risk) {
-        return None;
-    }
-    let hide = |x: &Value<'k>| match x.constant_bits() {
-        // The table is aligned, so the lowest bit of its address is zero.
-        Some(bits) if float(ty, bits) == 0.0 => ((k.table().low() & 1).cast(ty.unsigned()) | bits).bitcast(ty),
-        _ => *x,
-    };
-    Some(k.intern(op, ty, &operands.iter().map(hide).collect::<Vec<_>>()))
-}
-
-fn float(ty: Type, bits: u64) -> f64 {
+pub(crate) fn float(ty: Type, bits: u64) -> f64 {
     if ty == Type::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
 }
 

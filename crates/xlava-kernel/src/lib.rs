@@ -32,6 +32,7 @@ pub mod math;
 mod matrices;
 mod memory;
 mod parts;
+mod quirks;
 mod spirv;
 mod value;
 mod wide;

@@ -1,6 +1,6 @@
 //! The one place where a vendor's name turns into tuning and workarounds.
 
-use crate::{Schedules, Tuning};
+use crate::{Limits, Schedules, Tuning};
 
 /// A group of drivers that behave alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub enum Family {
     },
     /// SwiftShader, or any other driver that runs on the CPU.
     OtherSoftware,
-    /// Any driver at all: every workaround is on.
+    /// Any driver at all: every workaround is on that one needs in its usual settings.
     Unknown,
 }
 
@@ -40,6 +40,11 @@ pub struct Quirks {
     pub folds_float_zero: bool,
     /// Large fills hit the wrong range unless their offset is a multiple of 16, so they are split there.
     pub fill_needs_alignment: bool,
+    /// The driver's compiler crashes on a 64-bit value that is put together from two words, so kernels shift one into
+    /// place and hide their 64-bit masks. This needs 64-bit integers.
+    pub crashes_on_joins: bool,
+    /// The driver's rounding to even takes ties away from zero, so kernels round by other means.
+    pub rounds_ties_away: bool,
 }
 
 /// The first lavapipe on which the faults and costs of version 22 are known to be gone.
@@ -66,13 +71,17 @@ impl Family {
         }
     }
 
-    pub(crate) fn quirks(self) -> Quirks {
-        let old_lavapipe = Quirks { loop_budget: Some(65_535), folds_float_zero: true, ..Quirks::default() };
-        match self {
-            Family::Nvidia => Quirks { fill_needs_alignment: true, ..Quirks::default() },
-            Family::Lavapipe { major } if major < MODERN_LAVAPIPE => old_lavapipe,
-            Family::Unknown => Quirks { fill_needs_alignment: true, ..old_lavapipe },
-            _ => Quirks::default(),
+    pub(crate) fn quirks(self, limits: &Limits) -> Quirks {
+        let is_unknown = self == Family::Unknown;
+        let is_old_lavapipe = is_unknown || matches!(self, Family::Lavapipe { major } if major < MODERN_LAVAPIPE);
+        // Only a user who sets `LP_NATIVE_VECTOR_WIDTH` gets more than 8 lanes.
+        let is_wide_lavapipe = matches!(self, Family::Lavapipe { .. }) && limits.subgroup_size > Some(8);
+        Quirks {
+            loop_budget: is_old_lavapipe.then_some(65_535),
+            folds_float_zero: is_old_lavapipe,
+            fill_needs_alignment: is_unknown || self == Family::Nvidia,
+            crashes_on_joins: is_wide_lavapipe,
+            rounds_ties_away: is_wide_lavapipe,
         }
     }
 }

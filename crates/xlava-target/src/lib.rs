@@ -45,7 +45,7 @@ pub struct Target {
 impl Target {
     /// A target with the given capabilities, and the tuning and quirks of its driver family.
     pub fn new(name: impl Into<String>, family: Family, features: Features, limits: Limits) -> Self {
-        Self { name: name.into(), features, limits, tuning: family.tuning(), quirks: family.quirks() }
+        Self { name: name.into(), features, limits, tuning: family.tuning(), quirks: family.quirks(&limits) }
     }
 
     /// The same device, tuned for the other kind of schedule if it differs.

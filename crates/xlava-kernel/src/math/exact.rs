@@ -35,7 +35,7 @@ pub fn round_away(x: Value) -> Value {
 
 /// The nearest whole number, and the even one at a tie.
 pub fn round_even(x: Value) -> Value {
-    if x.ty() == Type::F32 {
+    if x.ty() == Type::F32 && !x.kernel().target().quirks.rounds_ties_away {
         return x.round_even();
     }
     // In f64, lavapipe's own instruction takes 1.5 to 1.

@@ -5,7 +5,7 @@
 #extension GL_EXT_buffer_reference_uvec2 : require
 
 layout(local_size_x = 64) in;
-layout(buffer_reference, buffer_reference_align = 16) buffer Block { uvec4 words; };
+layout(buffer_reference, buffer_reference_align = 16) buffer Blocks { uvec4 at[]; };
 layout(buffer_reference, buffer_reference_align = 8) readonly buffer Row {
     uvec2 destination; // The first block.
     uvec2 source;      // The first block, or the pattern.
@@ -18,29 +18,32 @@ layout(buffer_reference, buffer_reference_align = 8) readonly buffer Row {
 };
 layout(push_constant) uniform Arguments { Row row; };
 
-Block block(uvec2 first, uint index) {
+// Only whole workgroups make addresses, and invocations index from there. Lavapipe with 16 lanes crashes otherwise.
+Blocks from_block(uvec2 first, int index) {
     uint carry;
     uint low = uaddCarry(first.x, index << 4, carry);
-    return Block(uvec2(low, first.y + (index >> 28) + carry));
+    return Blocks(uvec2(low, first.y + (index >> 28) + carry));
 }
 
 void main() {
-    uvec2 destination = row.destination, source = row.source;
     uint blocks = row.blocks, head = row.head, tail = row.tail, skew = row.skew;
     bool is_fill = row.is_fill != 0;
 
     uint start = gl_WorkGroupID.x * row.span, end = min(start + row.span, blocks);
-    for (uint i = start + gl_LocalInvocationID.x; i < end; i += gl_WorkGroupSize.x) {
-        uvec4 words = source.xyxy;
+    Blocks destination = from_block(row.destination, int(start));
+    Blocks source = from_block(row.source, int(start) - int(skew < head));
+    uvec4 pattern = row.source.xyxy;
+    for (uint own = gl_LocalInvocationID.x, i = start + own; i < end; own += gl_WorkGroupSize.x, i = start + own) {
+        uvec4 words = pattern;
         if (!is_fill) {
             if (skew == head) {
-                words = block(source, i).words;
+                words = source.at[own];
             } else {
                 // The bytes straddle two blocks, of which the ends need only one.
-                uint shift = (skew - head) & 15, high = skew > head ? i + 1 : i;
+                uint shift = (skew - head) & 15;
                 uvec4 a = uvec4(0), b = uvec4(0);
-                if (high > 0) a = block(source, high - 1).words;
-                if (i + 1 < blocks || tail + shift > 16) b = block(source, high).words;
+                if (i > 0 || skew > head) a = source.at[own];
+                if (i + 1 < blocks || tail + shift > 16) b = source.at[own + 1];
                 if ((shift & 8) != 0) { a = uvec4(a.zw, b.xy); b = b.zwzw; }
                 if ((shift & 4) != 0) { a = uvec4(a.yzw, b.x); b = b.yzww; }
                 uint bits = (shift & 3) * 8;
@@ -52,8 +55,8 @@ void main() {
             // Shifting in two halves gives zero for a whole word, which one shift by 32 would not.
             ivec4 skipped = 4 * clamp(from - ivec4(0, 4, 8, 12), 0, 4), kept = 4 * clamp(to - ivec4(0, 4, 8, 12), 0, 4);
             uvec4 mask = uvec4(~0u) << skipped << skipped & ~(uvec4(~0u) << kept << kept);
-            words = words & mask | block(destination, i).words & ~mask;
+            words = words & mask | destination.at[own] & ~mask;
         }
-        block(destination, i).words = words;
+        destination.at[own] = words;
     }
 }

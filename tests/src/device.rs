@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use xlava_compiler::{Options, compile, optimize};
 use xlava_eval::{Tolerance, Value, compare, evaluate};
-use xlava_executor::{Argument, Device, DeviceOptions, Executor, RunOptions};
+use xlava_executor::{Argument, Device, DeviceOptions, Executor, LoadOptions, PipelineCache, RunOptions};
 use xlava_hlo::Module;
 use xlava_program::Program;
 use xlava_shape::Literal;
@@ -30,7 +30,7 @@ impl Variant {
     }
 
     pub(crate) fn target(self) -> Result<Target> {
-        let own = executor()?.device().target().clone();
+        let own = executor()?.0.device().target().clone();
         Ok(match self {
             Self::Software => own.with_schedules(Schedules::Software),
             Self::Gpu => {
@@ -42,6 +42,11 @@ impl Variant {
                 let mut portable = Target::named("portable").context("no portable target")?;
                 // Without it the driver may assume that there are no NaNs, and the tests are full of them.
                 portable.features.preserve_specials32 = own.features.preserve_specials32;
+                // Lavapipe with 16 lanes cannot make an address from two words.
+                if own.quirks.crashes_on_joins {
+                    portable.features.int64 = true;
+                    [portable.quirks.crashes_on_joins, portable.quirks.rounds_ties_away] = [true; 2];
+                }
                 portable
             }
         })
@@ -50,11 +55,14 @@ impl Variant {
 
 /// New memory holds NaNs, a write outside a buffer fails the run, and the thunks of a level run in a shuffled order,
 /// which shows up a missing barrier even on a driver that runs dispatches one by one.
-fn executor() -> Result<&'static Executor> {
-    static EXECUTOR: OnceLock<Result<Executor, xlava_executor::DeviceError>> = OnceLock::new();
+///
+/// Unoptimised programs have many kernels in common, which the cache spares the driver.
+fn executor() -> Result<&'static (Executor, PipelineCache)> {
+    static EXECUTOR: OnceLock<Result<(Executor, PipelineCache), xlava_executor::DeviceError>> = OnceLock::new();
     let executor = EXECUTOR.get_or_init(|| {
         let device = Device::open(&DeviceOptions::default().guards(true))?;
-        Ok(Executor::with_options(device, &xlava_executor::Options::default().shuffle_levels(1)))
+        let cache = PipelineCache::from_trusted_bytes(&device, &[])?;
+        Ok((Executor::with_options(device, &xlava_executor::Options::default().shuffle_levels(1)), cache))
     });
     executor.as_ref().map_err(|error| anyhow!("{error}"))
 }
@@ -87,8 +95,8 @@ pub(crate) fn check(
 
 /// Runs twice, with the arguments borrowed and then donated, which must give the same bits.
 pub(crate) fn run(program: Result<Program, xlava_compiler::Error>, arguments: &[Value]) -> Result<Vec<Literal>> {
-    let executor = executor()?;
-    let executable = executor.load(program?)?;
+    let (executor, cache) = executor()?;
+    let executable = executor.load_with(program?, LoadOptions::default().pipeline_cache(cache))?;
     let inputs: Vec<_> = arguments.iter().flat_map(Value::leaves).collect();
     let buffers = inputs.iter().map(|input| executor.upload(input)).collect::<Result<Vec<_>, _>>()?;
     let run = |arguments: Vec<Argument>| -> Result<Vec<Literal>> {

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::process::Checked;
+use crate::tools::Environment;
 
 /// One selection for every build, since another would unify features differently and compile everything again.
 /// The running xtask is left out because Windows cannot replace it.
-pub(crate) const WORKSPACE: [&str; 3] = ["--workspace", "--exclude", "xtask"];
+pub(crate) const WORKSPACE: [&str; 4] = ["--workspace", "--exclude", "xtask", "--all-features"];
 
 pub(crate) fn cargo(subcommand: &str) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
@@ -33,7 +34,17 @@ pub(crate) struct Executable {
     /// The folder of its package.
     pub(crate) package: PathBuf,
     pub(crate) is_test: bool,
-    name: String,
+    pub(crate) name: String,
+}
+
+impl Executable {
+    /// Runs it as `cargo test` would.
+    pub(crate) fn test(&self, arguments: &[&str], environment: &Environment) -> Result<()> {
+        eprintln!("     Running {}", self.path.display());
+        let mut command = Command::new(&self.path);
+        command.arg("--quiet").args(arguments).current_dir(&self.package).env("CARGO_MANIFEST_DIR", &self.package);
+        command.envs(environment.clone()).run()
+    }
 }
 
 /// Runs `cargo build` with these arguments.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::cargo::{self, Executable, WORKSPACE, cargo};
 use crate::process::{Checked, files, step};
@@ -10,20 +10,28 @@ use crate::tools::{self, Environment};
 use crate::{demo, jax, spirv};
 
 pub(crate) fn run() -> Result<()> {
-    let (main_driver, swiftshader) = step("drivers", || {
-        // Most of the tests' time goes into lavapipe's compiler, and a third less without LLVM's optimisations.
-        let quickly = vec![("GALLIVM_PERF", "nopt".into())];
-        let common = [tools::loader()?, tools::validation()?, quickly].concat();
-        Ok(([common.clone(), tools::main_driver()?].concat(), [common, tools::driver(&tools::SWIFTSHADER)?].concat()))
+    let [main_driver, swiftshader, wide] = step("drivers", || {
+        let common = [tools::loader()?, tools::validation()?, tools::unoptimised()].concat();
+        let drivers = [tools::main_driver()?, tools::driver(&tools::SWIFTSHADER)?, tools::lavapipe_with_lanes(16)?];
+        Ok(drivers.map(|driver| [common.clone(), driver].concat()))
     })?;
 
     step("format", || cargo("fmt").args(["--all", "--check"]).run())?;
     step("Python", lint_python)?;
-    step("clippy", || cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]).run())?;
-    step("docs", || cargo("doc").args(["--workspace", "--lib", "--no-deps"]).env("RUSTDOCFLAGS", "-D warnings").run())?;
+    let everything = ["--workspace", "--all-features"];
+    step("clippy", || cargo("clippy").args(everything).args(["--all-targets", "--", "-D", "warnings"]).run())?;
+    step("docs", || {
+        cargo("doc").args(everything).args(["--lib", "--no-deps"]).env("RUSTDOCFLAGS", "-D warnings").run()
+    })?;
     let built = step("build", || cargo::build(&[&WORKSPACE[..], &["--all-targets"]].concat()))?;
     step("tests", || cargo("test").args(WORKSPACE).arg("--no-fail-fast").envs(main_driver.clone()).run())?;
     step("device tests on SwiftShader", || test_again(&built, &swiftshader))?;
+    step("GPU schedules with subgroups of 16", || {
+        let filters =
+            ["reduce/softmax", "control/data_dependent_loop", "elementwise/arithmetic", "types/f64", "types/u64"];
+        let tests = built.iter().find(|built| built.name == "end_to_end").context("no end-to-end tests were built")?;
+        filters.iter().try_for_each(|program| tests.test(&["--exact", &format!("{program}::gpu")], &wide))
+    })?;
     let cli = cargo::cli(&built)?;
     spirv::run(&cli, spirv::Glsl::Check)?;
     step("JAX", || jax::test(&main_driver))?;
@@ -47,10 +55,5 @@ fn test_again(built: &[Executable], environment: &Environment) -> Result<()> {
     let packages = cargo::dependents("xlava-vulkan")?;
     let tests: Vec<_> = built.iter().filter(|built| built.is_test && packages.contains(&built.package)).collect();
     ensure!(!tests.is_empty(), "no tests of device-facing packages were found");
-    tests.into_iter().try_for_each(|test| {
-        eprintln!("     Running {}", test.path.display());
-        let mut command = Command::new(&test.path);
-        command.arg("--quiet").current_dir(&test.package).env("CARGO_MANIFEST_DIR", &test.package);
-        command.envs(environment.clone()).run()
-    })
+    tests.into_iter().try_for_each(|test| test.test(&[], environment))
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask fuzz`: the end-to-end tests' random programs, in batches that go to each driver in turn.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::process::Command;
 
@@ -11,22 +12,28 @@ use crate::tools::{self, Environment};
 
 pub(crate) const USUAL_SEEDS: &str = "0..20000";
 
-/// Enough to outweigh starting a driver, and few enough that a crash in one is soon traced to its program.
-const BATCH: u64 = 30;
+/// A driver, and the programs that it takes in one turn. Nearly all the time goes to its own compiler, so the quick
+/// ones take more.
+type Turn = (&'static str, u64, Environment);
 
 pub(crate) fn run(seeds: &str) -> Result<()> {
-    let seeds = range(seeds).with_context(|| format!("`{seeds}` is not a range of seeds like {USUAL_SEEDS}"))?;
-    let (loader, drivers) = (tools::loader()?, drivers()?);
-    // A debug build has the compiler's own checks, and the time goes to the driver's compiler anyway.
-    let built = cargo::build(&[&cargo::WORKSPACE[..], &["--test", "end_to_end"]].concat())?;
+    let mut seeds = range(seeds).with_context(|| format!("`{seeds}` is not a range of seeds like {USUAL_SEEDS}"))?;
+    let (common, turns) = ([tools::loader()?, tools::unoptimised()].concat(), turns()?);
+    let built = cargo::build(&["--package", "xlava-tests", "--test", "end_to_end", "--profile", "checked"])?;
     let tests = built.iter().find(|built| built.is_test).context("cargo did not build the end-to-end tests")?;
-    for (first, (name, driver)) in seeds.clone().step_by(BATCH as usize).zip(drivers.iter().cycle()) {
-        let end = seeds.end.min(first + BATCH);
+    let mut counts = BTreeMap::new();
+    for (name, batch, driver) in turns.iter().cycle() {
+        if seeds.is_empty() {
+            break;
+        }
+        let batch = seeds.start..seeds.end.min(seeds.start + batch);
         let mut command = Command::new(&tests.path);
-        command.args(["--quiet", "random::"]).env("XLAVA_TEST_SEEDS", format!("{first}..{end}"));
-        command.envs(loader.clone()).envs(driver.clone());
-        command.read().with_context(|| format!("seeds {first}..{end} on {name}, with {driver:?}"))?;
-        println!("{} programs with no difference ({first}..{end} on {name})", end - seeds.start);
+        command.args(["--quiet", "random::"]).env("XLAVA_TEST_SEEDS", format!("{batch:?}"));
+        command.envs(common.clone()).envs(driver.clone());
+        command.read().with_context(|| format!("seeds {batch:?} on {name}, with {driver:?}"))?;
+        *counts.entry(name).or_insert(0) += batch.end - batch.start;
+        println!("{} programs with no difference: {counts:?}", counts.values().sum::<u64>());
+        seeds.start = batch.end;
     }
     Ok(())
 }
@@ -36,23 +43,18 @@ fn range(text: &str) -> Option<Range<u64>> {
     Some(first.parse().ok()?..end.parse().ok()?).filter(|range| !range.is_empty())
 }
 
-fn drivers() -> Result<Vec<(&'static str, Environment)>> {
+fn turns() -> Result<Vec<Turn>> {
     if tools::user_chose_a_driver() {
-        return Ok(vec![("the chosen driver", Environment::new())]);
+        return Ok(vec![("the chosen driver", 500, Environment::new())]);
     }
     let lavapipe = tools::driver(&tools::LAVAPIPE)?;
-    // Mesa's cache of compiled kernels does not tell vector widths apart.
-    let with_width = |bits: &str| {
-        [lavapipe.clone(), vec![("LP_NATIVE_VECTOR_WIDTH", bits.into()), ("MESA_SHADER_CACHE_DISABLE", "true".into())]]
-            .concat()
-    };
-    let mut drivers = vec![
-        ("lavapipe", lavapipe.clone()),
-        ("SwiftShader", tools::driver(&tools::SWIFTSHADER)?),
-        ("lavapipe with subgroups of 4", with_width("128")),
-        ("lavapipe with subgroups of 16", with_width("512")),
+    let mut turns = vec![
+        ("lavapipe", 200, lavapipe.clone()),
+        ("SwiftShader", 650, tools::driver(&tools::SWIFTSHADER)?),
+        ("lavapipe with subgroups of 4", 60, tools::lavapipe_with_lanes(4)?),
+        ("lavapipe with subgroups of 16", 30, tools::lavapipe_with_lanes(16)?),
     ];
     let own = tools::LAVAPIPE.on_system().map(tools::only_driver).filter(|own| *own != lavapipe);
-    drivers.extend(own.map(|own| ("the system's lavapipe", own)));
-    Ok(drivers)
+    turns.extend(own.map(|own| ("the system's lavapipe", 60, own)));
+    Ok(turns)
 }

@@ -118,6 +118,19 @@ pub(crate) fn only_driver(manifest: PathBuf) -> Environment {
     DRIVER_LISTS.map(|name| (name, manifest.clone().into())).into()
 }
 
+/// Lavapipe with other subgroups than its usual ones. Mesa's cache of kernels would not tell the two apart.
+pub(crate) fn lavapipe_with_lanes(lanes: u32) -> Result<Environment> {
+    let mut environment = driver(&LAVAPIPE)?;
+    environment.push(("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string().into()));
+    environment.push(("MESA_SHADER_CACHE_DIR", cache()?.join(format!("kernels-of-{lanes}-lanes")).into()));
+    Ok(environment)
+}
+
+/// Most of the tests' time goes into lavapipe's compiler, and a third less without LLVM's optimisations.
+pub(crate) fn unoptimised() -> Environment {
+    vec![("GALLIVM_PERF", "nopt".into())]
+}
+
 /// Makes the loader available. Outside Linux it comes with the GPU's driver.
 pub(crate) fn loader() -> Result<Environment> {
     if !cfg!(target_os = "linux") || LOADER.on_system().is_some() {

@@ -4,12 +4,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use xlava_program::{ALIGNMENT, Program};
-use xlava_vulkan::{Buffer, Stream};
+use xlava_vulkan::{Buffer, Pipeline, Stream};
 
 use crate::frame::{Frame, Frames};
 use crate::plan::{Plan, Planner, Step};
 use crate::run::Run;
-use crate::{Error, LoadOptions, Profile, Result, RunOptions, Runtime, pipelines, thunks};
+use crate::{Error, LoadOptions, Profile, Result, RunOptions, Runtime, thunks};
 
 /// The most steps that a run takes before it is better done on another thread.
 const QUICK_STEPS: usize = 16;
@@ -20,6 +20,8 @@ pub struct LoadedProgram {
     program: Arc<Program>,
     plan: Plan,
     frames: Frames,
+    /// While they are held, other programs can share them.
+    _pipelines: Vec<Arc<Pipeline>>,
 }
 
 impl LoadedProgram {
@@ -33,11 +35,11 @@ impl LoadedProgram {
             return Err(Error::Unfit { program, target, device, missing: missing.into() });
         }
         Arc::make_mut(&mut program).adapt_to(device);
-        let pipelines = pipelines::all(runtime.device(), &program.kernels, options)?;
+        let pipelines = runtime.0.pipelines.all(runtime.device(), &program.kernels, options)?;
         let plan = Planner::plan(runtime, &pipelines, &program)?;
         tracing::debug!(kernels = pipelines.len(), dispatches = plan.dispatches.len(), segments = plan.segments.len());
         let frames = Frames::new(runtime.device(), &plan, program.signature.result.byte_size())?;
-        Ok(Self { runtime: runtime.clone(), frames, program, plan })
+        Ok(Self { runtime: runtime.clone(), frames, program, plan, _pipelines: pipelines })
     }
 
     /// The program, as adapted to the device.

@@ -1,6 +1,7 @@
 //! Splits a program into segments of dispatches and the host steps between them.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use xlava_program::{Program, Sequence, Slice, Thunk};
 use xlava_vulkan::{Device, Entry, Pipeline};
@@ -112,7 +113,7 @@ impl std::ops::Add for Cost {
 pub(crate) struct Planner<'a> {
     pub(crate) runtime: &'a Runtime,
     /// The program's kernels.
-    pub(crate) pipelines: &'a [Pipeline],
+    pub(crate) pipelines: &'a [Arc<Pipeline>],
     /// The kernels of custom calls, by target.
     pub(crate) custom_kernels: HashMap<String, Pipeline>,
     pub(crate) plan: Plan,
@@ -129,7 +130,7 @@ pub(crate) fn address(slice: Slice) -> Entry {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn plan(runtime: &'a Runtime, pipelines: &'a [Pipeline], program: &Program) -> Result<Plan> {
+    pub(crate) fn plan(runtime: &'a Runtime, pipelines: &'a [Arc<Pipeline>], program: &Program) -> Result<Plan> {
         let shuffle = runtime.0.options.shuffle.map(fastrand::Rng::with_seed);
         let (custom_kernels, plan, items) = Default::default();
         let mut planner = Planner { runtime, pipelines, custom_kernels, plan, items, label: 0, shuffle };

@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use xlava_program::Program;
 use xlava_vulkan::{Device, Event, Pipeline, Stream};
 
+use crate::pipelines::Pipelines;
 use crate::{CustomCall, Error, Feeds, LoadOptions, LoadedProgram, Options, Result};
 
 /// A device with its feeds and custom-call targets. Clones share them.
@@ -20,6 +21,7 @@ pub(crate) struct Shared {
     targets: RwLock<BTreeMap<String, CustomCall>>,
     /// Brings outfeed to the host while runs go on.
     pub(crate) transfers: Stream,
+    pub(crate) pipelines: Pipelines,
     /// The kernel behind copies and fills, built on first use.
     pub(crate) bytes_kernel: OnceLock<Pipeline>,
 }
@@ -32,6 +34,7 @@ impl Runtime {
             feeds: Feeds::new(options.infeed_capacity),
             targets: RwLock::default(),
             transfers: device.stream(),
+            pipelines: Pipelines::default(),
             bytes_kernel: OnceLock::new(),
         }))
     }

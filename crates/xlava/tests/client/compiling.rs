@@ -1,9 +1,11 @@
 //! The compilation cache, program handles and targets.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use xlava::{
-    Client, ClientOptions, Code, CustomCall, ElementType, ExecuteOptions, Literal, Module, Schedules, Shape, Target,
+    Client, ClientOptions, Code, CustomCall, DeviceOptions, ElementType, ExecuteOptions, Literal, Module, Schedules,
+    Shape, Target,
 };
 
 use crate::{client, vector};
@@ -23,6 +25,28 @@ fn equal_modules_share_one_compilation_among_threads() {
     assert_eq!((client.cache_info().misses, client.cache_info().hits), (2, 2));
     assert_eq!(client.run(&programs[0], [&vector(&[1, 2])]).unwrap(), [vector(&[3, 6])]);
     assert_eq!(client.run(&programs[3], [&vector(&[1, 2])]).unwrap(), [vector(&[4, 8])]);
+}
+
+#[test]
+fn programs_share_the_kernels_that_they_have_in_common() {
+    let built = Arc::new(AtomicUsize::new(0));
+    let counter = built.clone();
+    let device = DeviceOptions::default().inject_faults(move |call| {
+        counter.fetch_add(usize::from(call == "vkCreateComputePipelines"), Ordering::Relaxed);
+        None
+    });
+    let client = Client::with_options(&ClientOptions::default().device(device)).unwrap();
+    let load = |factor| {
+        let program = xlava::compiler::compile(&scale(factor), client.target(), &Default::default()).unwrap();
+        (client.load(program).unwrap(), built.load(Ordering::Relaxed))
+    };
+    let programs = [3, 3, 4].map(load);
+    assert_eq!(programs.each_ref().map(|(_, built)| *built), [1, 1, 2]);
+    let [first, (second, _), _] = programs;
+    drop(first);
+    assert_eq!(client.run(&second, [&vector(&[1, 2])]).unwrap(), [vector(&[3, 6])]);
+    drop(second);
+    assert_eq!(load(3).1, 3, "a kernel outlived its programs");
 }
 
 #[test]

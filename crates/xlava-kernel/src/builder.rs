@@ -67,7 +67,12 @@ impl State {
             Op::Pure(_) => operands.iter().all(|&operand| self.function[operand].uniform),
             Op::Ordered(_) => false,
         };
-        self.function.nodes.push(Node { op, operands, ty, block, uniform });
+        let opaque = match op {
+            Op::Pure(Pure::Builtin(_) | Pure::Table) => true,
+            Op::Ordered(Ordered::Load(_) | Ordered::LoadShared(_)) => true,
+            _ => operands.iter().any(|&operand| self.function[operand].opaque),
+        };
+        self.function.nodes.push(Node { op, operands, ty, block, uniform, opaque });
         self.function.blocks[block.0 as usize].nodes.push(id);
         self.work = self.work.saturating_add(runs);
         id
@@ -123,8 +128,7 @@ impl Kernel {
     pub(crate) fn apply<'k>(&'k self, op: Pure, ty: Type, operands: &[Value<'k>]) -> Value<'k> {
         fold::simplify(self, op, ty, operands)
             .or_else(|| wide::emulate(self, op, ty, operands))
-            .or_else(|| quirks::avoid(self, op, ty, operands))
-            .unwrap_or_else(|| self.intern(op, ty, operands))
+            .unwrap_or_else(|| quirks::apply(self, op, ty, operands))
     }
 
     pub(crate) fn intern(&self, op: Pure, ty: Type, operands: &[Value]) -> Value<'_> {

@@ -1,7 +1,7 @@
 //! Branches and loops, written as closures. Every loop has a bound that is known while building.
 
 use crate::builder::BlockKind;
-use crate::ir::{NodeId, Ordered};
+use crate::ir::{BlockId, NodeId, Ordered};
 use crate::{Index, Kernel, Type, Value};
 
 /// Something made of values, which a branch can choose and a loop can carry.
@@ -65,6 +65,23 @@ impl Kernel {
         types.into_iter().map(|ty| self.push(Ordered::Defined, ty, &[])).collect()
     }
 
+    /// Notes that each of `defined` is opaque if the value that it can take on is.
+    fn inherit_opacity(&self, defined: &[Value], sources: &[NodeId]) {
+        let function = &mut self.state.borrow_mut().function;
+        for (value, &source) in defined.iter().zip(sources) {
+            function[value.id].opaque |= function[source].opaque;
+        }
+    }
+
+    fn note_counter(&self, counter: Value, end: Value) {
+        let function = &mut self.state.borrow_mut().function;
+        (function[counter.id].uniform, function[counter.id].opaque) = (function[end.id].uniform, true);
+    }
+
+    fn yields(&self, block: BlockId) -> Vec<NodeId> {
+        self.state.borrow().function[block].yields.clone()
+    }
+
     /// Runs `then` or `otherwise`, and gives what it returns.
     pub fn branch<'k, T: Bundle<'k>>(
         &'k self,
@@ -90,6 +107,9 @@ impl Kernel {
         let (second, other_types) = self.block(BlockKind::Arm, || otherwise().values());
         assert_eq!(types, other_types, "both arms of a branch yield the same types");
         let results = self.define(types);
+        if condition.is_opaque() {
+            [first, second].into_iter().for_each(|arm| self.inherit_opacity(&results, &self.yields(arm)));
+        }
         self.push(Ordered::Branch { arms: [first, second], results: ids(&results) }, Type::Bool, &[condition]);
         form.expect("the first arm was built").with_values(results)
     }
@@ -112,12 +132,14 @@ impl Kernel {
         let mut carried = Vec::new();
         let (block, yielded) = self.block(BlockKind::Loop { trips }, || {
             carried = self.define(types());
+            self.inherit_opacity(&carried, &ids(&first));
             let state = start.with_values(carried.clone());
             self.push(Ordered::ExitUnless, Type::Bool, &[test(&state)]);
             body(state).values()
         });
         assert!(types().eq(yielded), "a loop carries the same types all the way");
         let results = self.define(types());
+        self.inherit_opacity(&results, &self.yields(block));
         self.push(Ordered::Loop { body: block, carried: ids(&carried), results: ids(&results) }, Type::Bool, &first);
         start.with_values(results)
     }
@@ -142,7 +164,7 @@ impl Kernel {
         }
         let end = self.index_value(&count);
         let step = |(counter, state): (Value<'k>, T)| {
-            self.state.borrow_mut().function.copy_uniformity(end.id, counter.id);
+            self.note_counter(counter, end);
             (counter + 1, body(counter.assume_index(0, trips - 1), state))
         };
         self.tested_loop(trips as u64, (end.like(0), start), |(counter, _)| counter.lt(end), step).1

@@ -201,6 +201,8 @@ pub(crate) struct Node {
     pub block: BlockId,
     /// Whether it is known to be the same in every invocation of a workgroup.
     pub uniform: bool,
+    /// Whether it is known that no driver can take it for a constant.
+    pub opaque: bool,
 }
 
 #[derive(Debug, Default)]
@@ -222,17 +224,17 @@ pub(crate) struct Function {
     pub unit: Option<MatrixUnit>,
 }
 
-impl Function {
-    pub(crate) fn copy_uniformity(&mut self, from: NodeId, to: NodeId) {
-        self.nodes[to.0 as usize].uniform = self[from].uniform;
-    }
-}
-
 impl std::ops::Index<NodeId> for Function {
     type Output = Node;
 
     fn index(&self, id: NodeId) -> &Node {
         &self.nodes[id.0 as usize]
+    }
+}
+
+impl std::ops::IndexMut<NodeId> for Function {
+    fn index_mut(&mut self, id: NodeId) -> &mut Node {
+        &mut self.nodes[id.0 as usize]
     }
 }
 

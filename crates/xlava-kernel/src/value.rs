@@ -86,6 +86,10 @@ impl<'k> Value<'k> {
         self.kernel.is_visible(self.id)
     }
 
+    pub(crate) fn is_opaque(self) -> bool {
+        self.kernel.state.borrow().function[self.id].opaque
+    }
+
     /// The value's bits, if it is a constant.
     pub fn constant_bits(self) -> Option<u64> {
         match self.kernel.state.borrow().function[self.id].op {

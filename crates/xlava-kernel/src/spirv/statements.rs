@@ -164,10 +164,16 @@ impl Writer<'_> {
     }
 
     fn branch(&mut self, condition: Word, arms: [BlockId; 2], results: &[NodeId]) {
-        let [then, otherwise, merge] = [(); 3].map(|()| self.builder.id());
+        let ([then, merge], header) = ([(); 2].map(|()| self.builder.id()), self.label);
+        // An empty arm gets no block. SwiftShader's time doubles with each branch in a loop whose arms are equally long.
+        let is_empty = !self.function[arms[1]].nodes.iter().any(|node| self.live[node.0 as usize]);
+        let otherwise = if is_empty { merge } else { self.builder.id() };
         placed(self.builder.selection_merge(merge, SelectionControl::NONE));
         placed(self.builder.branch_conditional(condition, then, otherwise, []));
         let ends = [(then, arms[0]), (otherwise, arms[1])].map(|(label, arm)| {
+            if label == merge {
+                return (self.block(arm), header);
+            }
             self.begin(label);
             let yields = self.block(arm);
             placed(self.builder.branch(merge));

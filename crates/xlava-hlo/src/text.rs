@@ -5,6 +5,7 @@ mod constant;
 mod cursor;
 mod header;
 pub mod lexing;
+mod older;
 mod ops;
 mod parse;
 mod print;

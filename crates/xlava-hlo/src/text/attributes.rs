@@ -46,7 +46,7 @@ impl<'a> Attributes<'a> {
         let at = *text;
         let name = text.word("the name of an attribute")?;
         text.expect("=")?;
-        if self.unread.iter().any(|attribute| attribute.name == name) {
+        if self.has(name) {
             return at.fail(ErrorKind::Syntax, format_args!("`{name}` is given twice"));
         } else if self.unread.len() == MAX_ATTRIBUTES {
             return at.fail(ErrorKind::Syntax, "too many attributes");
@@ -55,6 +55,10 @@ impl<'a> Attributes<'a> {
         text.raw_value()?;
         self.unread.push(Attribute { name, at, start, end: *text });
         Ok(())
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.unread.iter().any(|attribute| attribute.name == name)
     }
 
     pub(super) fn optional<T>(

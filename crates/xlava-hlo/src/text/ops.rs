@@ -46,6 +46,8 @@ pub(super) struct OpReader<'a, 'r> {
     pub(super) attributes: &'r mut Attributes<'a>,
     pub(super) computations: &'r FxHashMap<&'a str, ComputationId>,
     pub(super) shape: Option<&'r Shape>,
+    /// What the op calls, where an older version of XLA left that unsaid.
+    pub(super) implied_callee: Option<ComputationId>,
 }
 
 impl<'a> OpReader<'a, '_> {
@@ -88,7 +90,7 @@ impl<'a> OpReader<'a, '_> {
             },
             "sort" => Op::Sort {
                 dimension: self.dimension()?,
-                comparator: self.callee("to_apply")?,
+                comparator: self.implied_callee.map_or_else(|| self.callee("to_apply"), Ok)?,
                 is_stable: self.attributes.flag("is_stable")?,
             },
             "topk" => Op::TopK {
@@ -317,7 +319,7 @@ impl<'a> OpReader<'a, '_> {
 
     fn collective(&mut self, opcode: &str) -> Result<Collective> {
         let collective = match opcode {
-            "all-reduce" => Collective::AllReduce { reducer: self.callee("to_apply")? },
+            "all-reduce" | "cross-replica-sum" => Collective::AllReduce { reducer: self.callee("to_apply")? },
             "all-gather" => Collective::AllGather { dimension: self.dimension()? },
             "reduce-scatter" => {
                 Collective::ReduceScatter { dimension: self.dimension()?, reducer: self.callee("to_apply")? }
@@ -332,7 +334,13 @@ impl<'a> OpReader<'a, '_> {
             _ => return self.at.unsupported(format_args!("the op `{opcode}`")),
         };
         self.attributes.optional("replica_groups", names_a_replica)?;
-        self.attributes.ignore(&["channel_id", "use_global_device_ids", "constrain_layout"]);
+        self.attributes.ignore(&[
+            "channel_id",
+            "use_global_device_ids",
+            "constrain_layout",
+            "all_reduce_id",
+            "barrier",
+        ]);
         Ok(collective)
     }
 }

@@ -9,6 +9,7 @@ use super::Result;
 use super::attributes::Attributes;
 use super::cursor::Cursor;
 use super::header::{Signature, StackFrames};
+use super::older;
 use super::ops::OpReader;
 use crate::verify::{Fault, check_nesting};
 use crate::{Computation, ComputationId, Error, ErrorKind, Instruction, InstructionId, InstructionMap, Module, Op};
@@ -49,20 +50,19 @@ impl Module {
         let (module, entry_signature) = text.header()?;
         let frames = StackFrames::read(&mut text)?;
         let mut parser = Parser { text, module, frames, computations: FxHashMap::default(), entry: None, budget };
-        let (mut positions, mut signatures) = (Vec::new(), Vec::new());
+        let (mut positions, mut signatures) = (FxHashMap::default(), Vec::new());
         while parser.text.peek().is_some() || positions.is_empty() {
-            let (instructions, signature) = parser.computation()?;
-            positions.push(instructions);
-            signatures.push(signature);
+            let (id, instructions, signature) = parser.computation()?;
+            positions.insert(id, instructions);
+            signatures.push((signature, id));
         }
         let mut module = parser.module;
         module.set_entry(parser.entry.unwrap_or(module.entry_id()));
         module.find_fault().map_err(|Fault { error, site }| {
-            site.map_or(start, |(computation, id)| positions[computation.index()][id]).locate(error)
+            site.and_then(|(computation, id)| Some(positions.get(&computation)?[id])).unwrap_or(start).locate(error)
         })?;
-        let stated = signatures.iter().zip(module.computations()).chain([(&entry_signature, module.entry())]);
-        for (signature, computation) in stated {
-            signature.iter().try_for_each(|signature| signature.check(computation))?;
+        for (signature, id) in signatures.into_iter().chain([(entry_signature, module.entry_id())]) {
+            signature.iter().try_for_each(|signature| signature.check(&module[id]))?;
         }
         Ok(module)
     }
@@ -112,7 +112,7 @@ struct Body<'a> {
 
 impl<'a> Parser<'a> {
     /// Adds the next computation to the module, and gives the positions of its instructions.
-    fn computation(&mut self) -> Result<(InstructionMap<Cursor<'a>>, Option<Signature<'a>>)> {
+    fn computation(&mut self) -> Result<(ComputationId, InstructionMap<Cursor<'a>>, Option<Signature<'a>>)> {
         let start = self.text;
         let is_entry = self.text.eat_word("ENTRY");
         if is_entry && self.entry.is_some() {
@@ -143,7 +143,7 @@ impl<'a> Parser<'a> {
         let id = self.module.add(body.computation);
         self.computations.insert(name, id);
         self.entry = self.entry.or(is_entry.then_some(id));
-        Ok((positions, signature))
+        Ok((id, positions, signature))
     }
 
     fn instruction(&mut self, body: &mut Body<'a>) -> Result<InstructionId> {
@@ -164,13 +164,18 @@ impl<'a> Parser<'a> {
             _ => (None, self.text.list(["(", ")"], |text| body.operand(text))?),
         };
         let mut attributes = Attributes::trailing(at, &mut self.text)?;
-        let mut reader =
-            OpReader { at, attributes: &mut attributes, computations: &self.computations, shape: shape.as_ref() };
+        let implied_callee = match (opcode, attributes.has("to_apply")) {
+            ("sort", false) => older::comparator(&body.computation, &operands).map(|it| self.module.add(it)),
+            _ => None,
+        };
+        let (computations, declared) = (&self.computations, shape.as_ref());
+        let mut reader = OpReader { at, attributes: &mut attributes, computations, shape: declared, implied_callee };
         let mut op = known.map_or_else(|| reader.op(opcode), Ok)?;
         let metadata = attributes.or_default("metadata", |text| self.frames.metadata(text))?;
         attributes.ignore(IGNORED);
         attributes.finish(&format!("`{}`", op.name()))?;
 
+        let operands = older::with_scalar_starts(&mut body.computation, &op, operands);
         let operands = body.make_explicit(&mut op, operands);
         let shapes: Vec<_> = operands.iter().map(|&operand| &body.computation[operand].shape).collect();
         let shape = self.result_shape(&op, &shapes, shape);

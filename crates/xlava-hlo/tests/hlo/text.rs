@@ -114,6 +114,23 @@ fn an_old_dump_reads_as_a_new_one() {
 }
 
 #[test]
+fn what_old_dumps_leave_implicit_is_spelt_out() {
+    let old = "ENTRY main { x = f32[4] parameter(0)  i = s32[1] parameter(1)
+        y = f32[1] dynamic-slice(x, i), dynamic_slice_sizes={1}
+        ROOT z = (f32[1], s32[1]) sort(y, i), dimensions={0} }";
+    let new = "ascending {
+          parameter = f32[] parameter(0)  parameter.1 = f32[] parameter(1)
+          parameter.2 = s32[] parameter(2)  parameter.3 = s32[] parameter(3)
+          compare = compare(parameter, parameter.1), direction=LT, type=TOTALORDER }
+        ENTRY main { x = f32[4] parameter(0)  i = s32[1] parameter(1)
+          slice = slice(i), slice={[0:1]}  reshape = s32[] reshape(slice)
+          y = dynamic-slice(x, reshape), dynamic_slice_sizes={1}
+          ROOT z = sort(y, i), dimensions={0}, to_apply=ascending }";
+    let [old, new] = [old, new].map(|text| Module::parse(text).unwrap().to_string());
+    assert_eq!(old, new);
+}
+
+#[test]
 fn names_may_be_in_any_script() {
     let text =
         "HloModule modèle\n\nENTRY 主 {\n  重み = f32[] parameter(0)\n  ROOT e\u{301}.1 = f32[] negate(重み)\n}\n";

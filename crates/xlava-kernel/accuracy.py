@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 Array = Any
+Functions = dict[str, Callable[..., Array]]
 
 
 def erf(x: Array) -> Array:
@@ -27,7 +28,7 @@ def erf(x: Array) -> Array:
     return total * np.exp(-x * x) / np.sqrt(np.arctan(np.longdouble(1)))
 
 
-UNARY: dict[str, Callable[..., Array]] = {
+UNARY: Functions = {
     "exponential": np.exp,
     "exponential-minus-one": np.expm1,
     "log": np.log,
@@ -49,7 +50,18 @@ UNARY: dict[str, Callable[..., Array]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "cbrt": np.cbrt,
 }
-BINARY: dict[str, Callable[..., Array]] = {"atan2": np.arctan2, "power": np.power, "remainder": np.fmod}
+BINARY: Functions = {"atan2": np.arctan2, "power": np.power, "remainder": np.fmod}
+
+# The plain formulas would cancel or overflow, even in long double.
+COMPLEX: Functions = {
+    **{name: UNARY[name] for name in UNARY if name != "erf"},
+    "cbrt": lambda z: np.exp(np.log(z) / 3),
+    "exponential-minus-one": lambda z: np.where(np.abs(z.real) < 1, 2 * np.sinh(z / 2) * np.exp(z / 2), np.exp(z) - 1),
+    "log-plus-one": lambda z: np.where(np.abs(z) < 0.5, 2 * np.arctanh(z / (2 + z)), np.log(1 + z)),
+    "logistic": lambda z: np.where(z.real < 0, np.exp(z) / (1 + np.exp(z)), 1 / (1 + np.exp(-z))),
+    "abs": np.abs,
+    "sign": lambda z: z / np.abs(z),
+}
 
 
 def operands(dtype: Any, count: int) -> tuple[Array, Array]:
@@ -69,10 +81,18 @@ def operands(dtype: Any, count: int) -> tuple[Array, Array]:
     return x, np.where(rng.random(x.size) < 0.5, exponents, rng.permutation(x)).astype(dtype)
 
 
-def run(xlava: str, x: Array, y: Array) -> list[Array] | None:
-    """Each function's results, or None if the device lacks the type."""
-    shape = f"f{x.itemsize * 8}[{x.size}]"
-    calls = [f"{name}(x)" for name in UNARY] + [f"{name}(x, y)" for name in BINARY]
+def complex_operands(dtype: Any, count: int) -> tuple[Array, Array]:
+    """Half have parts of about one size, and half have unrelated ones."""
+    rng, (x, _) = np.random.default_rng(1), operands(dtype, count)
+    im = np.where(rng.random(x.size) < 0.5, x * rng.uniform(-1, 1, x.size).astype(dtype), rng.permutation(x))
+    im = np.where(np.abs(im) < np.finfo(dtype).tiny, 0, im)
+    z = np.where(rng.random(x.size) < 0.5, x + 1j * im, im + 1j * x)
+    return z, rng.permutation(z)
+
+
+def run(xlava: str, calls: list[str], x: Array, y: Array) -> list[Array] | None:
+    """Each call's results, or None if the device lacks the type."""
+    shape = f"{x.dtype.kind}{x.itemsize * 8}[{x.size}]"
     lines = [f"x = {shape} parameter(0)", f"y = {shape} parameter(1)"]
     lines += [f"r{at} = {call}" for at, call in enumerate(calls)]
     lines.append(f"ROOT all = tuple({', '.join(f'r{at}' for at in range(len(calls)))})")
@@ -93,20 +113,24 @@ def run(xlava: str, x: Array, y: Array) -> list[Array] | None:
 def worst(actual: Array, exact: Array) -> float:
     """The largest error in units in the last place. A result that should be subnormal may be zero."""
     info, nearest = np.finfo(actual.dtype), exact.astype(actual.dtype)
-    unit = np.ldexp(np.longdouble(1), np.frexp(np.maximum(np.abs(exact), info.tiny))[1] - 1 - info.nmant)
+    larger = np.maximum(np.maximum(np.abs(exact.real), np.abs(exact.imag)), info.tiny)
+    unit = np.ldexp(np.longdouble(1), np.frexp(larger)[1] - 1 - info.nmant)
     is_special = ((actual == nearest) & np.isinf(actual)) | (np.isnan(actual) & np.isnan(exact))
-    is_flushed = (actual == 0) & (np.abs(exact) < info.tiny)
-    errors = np.where(is_special | is_flushed, 0, np.abs(actual - exact) / unit)
+    if actual.dtype.kind == "c":
+        # Which part of an overflow is infinite and which is NaN is left open.
+        is_special = ~np.isfinite(actual) & ~np.isfinite(nearest)
+    parts = [(actual.real, exact.real), (actual.imag, exact.imag)]
+    distances = [np.where((got == 0) & (np.abs(want) < info.tiny), 0, np.abs(got - want)) for got, want in parts]
+    errors = np.where(is_special, 0, np.maximum(*distances) / unit)
     return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())
 
 
-def column(xlava: str, dtype: Any, count: int) -> list[str]:
-    x, y = operands(dtype, count)
-    results = run(xlava, x, y)
+def column(xlava: str, unary: Functions, binary: Functions, x: Array, y: Array) -> list[str]:
+    results = run(xlava, [f"{name}(x)" for name in unary] + [f"{name}(x, y)" for name in binary], x, y)
     if results is None:
-        return ["-"] * (len(UNARY) + len(BINARY))
-    x, y = x.astype(np.longdouble), y.astype(np.longdouble)
-    exact = [f(x) for f in UNARY.values()] + [f(x, y) for f in BINARY.values()]
+        return ["-"] * (len(unary) + len(binary))
+    x, y = (array.astype(np.promote_types(array.dtype, np.longdouble)) for array in (x, y))
+    exact = [f(x) for f in unary.values()] + [f(x, y) for f in binary.values()]
     return [f"{worst(*pair):.1f}" for pair in zip(results, exact, strict=True)]
 
 
@@ -114,10 +138,12 @@ def main() -> None:
     assert np.finfo(np.longdouble).nmant >= 63, "long double is no wider than f64 here"
     np.seterr(all="ignore")
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 600_000
-    print("| Function | f32 | f64 |\n|---|---|---|")
-    columns = [column(sys.argv[1], dtype, count) for dtype in (np.float32, np.float64)]
-    for row in zip([*UNARY, *BINARY], *columns, strict=True):
-        print("|", " | ".join(row), "|")
+    tables = [("f32 | f64", UNARY, BINARY, operands), ("c64 | c128", COMPLEX, {}, complex_operands)]
+    for types, unary, binary, make in tables:
+        print(f"| Function | {types} |\n|---|---|---|")
+        columns = [column(sys.argv[1], unary, binary, *make(dtype, count)) for dtype in (np.float32, np.float64)]
+        for row in zip([*unary, *binary], *columns, strict=True):
+            print("|", " | ".join(row), "|")
 
 
 if __name__ == "__main__":

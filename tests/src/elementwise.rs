@@ -15,7 +15,6 @@ use xlava_compiler::{Options, compile};
 use xlava_eval::{Value, evaluate};
 use xlava_hlo::{BinaryOp, Direction, Module, UnaryOp};
 use xlava_shape::{ElementType, Literal};
-use xlava_target::Target;
 
 use self::agreement::{Bound, agrees, show};
 use crate::device::{self, Variant};
@@ -29,13 +28,16 @@ struct Case {
 }
 
 pub(crate) fn trials() -> Vec<Trial> {
-    // One variant is enough: schedules do not change arithmetic, and on SwiftShader every type is emulated.
     let of_type = |&ty: &ElementType| {
         [("ops", ops as fn(_) -> _), ("conversions", conversions)].map(|(topic, cases)| {
-            crate::trial(format!("every_type/{topic}/{ty}"), move || check(cases(ty), &Variant::Gpu.target()?))
+            crate::trial(format!("every_type/{topic}/{ty}"), move || check(cases(ty), operands::of(ty)))
         })
     };
-    ElementType::ALL.iter().flat_map(of_type).collect()
+    let magnitudes = [ElementType::C64, ElementType::C128].map(|ty| {
+        let unary = move || ops(ty).into_iter().filter(|case| case.text.ends_with("(a)")).collect();
+        crate::trial(format!("every_type/magnitudes/{ty}"), move || check(unary(), operands::of_every_magnitude(ty)))
+    });
+    ElementType::ALL.iter().flat_map(of_type).chain(magnitudes).collect()
 }
 
 fn ops(ty: ElementType) -> Vec<Case> {
@@ -95,8 +97,9 @@ fn module(groups: &[Vec<&Case>], length: usize) -> Result<Module> {
     Ok(Module::parse(&format!("{text}ROOT all = tuple({})\n}}", list("r", groups.len())))?)
 }
 
-fn check(cases: Vec<Case>, target: &Target) -> Result<()> {
-    let operands = operands::of(cases[0].operand);
+fn check(cases: Vec<Case>, operands: [Literal; 3]) -> Result<()> {
+    // One variant is enough: schedules do not change arithmetic, and on SwiftShader every type is emulated.
+    let target = &Variant::Gpu.target()?;
     let length = operands[0].shape().element_count();
     let is_available = |ty: ElementType| target.features.float64 || ty.real_type() != ElementType::F64;
     if !is_available(cases[0].operand) {

@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo test -p xlava-tests reduce/rows                        # one program, in each variant
-//! XLAVA_TEST_SEEDS=500..501 cargo test -p xlava-tests random:: # other random programs than usual
+//! XLAVA_TEST_SEEDS=500..501 cargo test -p xlava-tests random:: # other random programs; a single one is printed
 //! cargo xtask fuzz                                             # many of them, on every driver
 //! ```
 #![forbid(unsafe_code)]

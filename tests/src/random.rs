@@ -12,7 +12,9 @@ mod scope;
 mod shrink;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fastrand::Rng;
@@ -30,22 +32,35 @@ use crate::inputs::Inputs;
 use crate::trial;
 
 const USUAL_SEEDS: &str = "0..18";
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(crate) fn trials() -> Result<Vec<Trial>> {
     let seeds = std::env::var("XLAVA_TEST_SEEDS").unwrap_or(USUAL_SEEDS.into());
     let (first, end) =
         seeds.split_once("..").with_context(|| format!("XLAVA_TEST_SEEDS is a range like {USUAL_SEEDS}"))?;
-    let programs = (first.parse()?..end.parse()?).map(|seed| trial(format!("random::{seed}"), move || run(seed)));
+    let seeds: Range<u64> = first.parse()?..end.parse()?;
+    let is_alone = seeds.start + 1 == seeds.end;
+    let programs = seeds.map(|seed| trial(format!("random::{seed}"), move || unless_stuck(seed, is_alone)));
     let own =
         [trial("generator::has_every_op", every_op_is_generated), trial("generator::shrinks", failures_are_shrunk)];
     Ok(programs.chain(own).collect())
 }
 
-fn run(seed: u64) -> Result<()> {
+/// A program that never ends, in our compiler or the driver's, would stall a long run without naming its seed.
+fn unless_stuck(seed: u64, is_shown: bool) -> Result<()> {
+    let (sender, outcome) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(run(seed, is_shown)));
+    outcome.recv_timeout(PATIENCE).context("the program gave no answer")?
+}
+
+fn run(seed: u64, is_shown: bool) -> Result<()> {
     let mut rng = Rng::with_seed(seed);
     let variant = Variant::ALL[seed as usize % Variant::ALL.len()];
     let target = retuned(variant.target()?, &mut rng);
     let module = generate(&mut rng, target.features.float64)?;
+    if is_shown {
+        eprintln!("{variant:?}, {:?}\n{module:#}", target.tuning);
+    }
     let case = Case { arguments: Inputs::Whole.arguments(&module, &mut rng), module };
     for optimize in [false, true] {
         let mut options = Options::default();

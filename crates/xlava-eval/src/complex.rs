@@ -1,6 +1,6 @@
 //! Complex arithmetic. The textbook formulas are rearranged wherever they would overflow or cancel.
 
-use libm::{asinh, atan2, cos, cosh, exp, expm1, hypot, log, log1p, sin, sinh, tan};
+use libm::{asinh, atan2, cbrt, cos, cosh, exp, expm1, hypot, log, log1p, sin, sinh, tan};
 use num_complex::{Complex64, c64};
 use xlava_hlo::{BinaryOp, UnaryOp};
 
@@ -23,7 +23,10 @@ pub(crate) fn unary(op: UnaryOp, z: Complex64) -> Option<Complex64> {
         }
         Asinh => swap(unary(Asin, swap(z))?),
         Atanh => (log_one_plus(z) - log_one_plus(-z)).scale(0.5),
-        Cbrt => exponential(logarithm(z).unscale(3.0)),
+        Cbrt => {
+            let size = if hypot(x, y).is_finite() { cbrt(hypot(x, y)) } else { 2.0 * cbrt(hypot(x / 8.0, y / 8.0)) };
+            c64(size * cos(atan2(y, x) / 3.0), times(size, sin(atan2(y, x) / 3.0)))
+        }
         Cos => unary(Cosh, c64(-y, x))?,
         Cosh => c64(times(cosh(x), cos(y)), times(sinh(x), sin(y))),
         Exp => exponential(z),

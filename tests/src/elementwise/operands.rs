@@ -21,6 +21,18 @@ pub(super) fn of(ty: ElementType) -> [Literal; 3] {
     })
 }
 
+/// Complex numbers with each exponent in turn, since their functions scale them by size.
+pub(super) fn of_every_magnitude(ty: ElementType) -> [Literal; 3] {
+    let (mut rng, format) = (Rng::with_seed(0), ty.real_type().float_format().expect("a complex type"));
+    let exponents = (1 << format.exponent_bits) - 3;
+    let array = Literal::from_bits(ArrayShape::new(ty, [LENGTH]), |at| {
+        let size = (at as u64 % exponents + 1) << format.mantissa_bits;
+        let mut part = || u128::from(size | rng.u64(..1 << format.mantissa_bits) | rng.u64(..) & format.sign_mask());
+        part() | part() << ty.real_type().bit_width()
+    });
+    [(); 3].map(|()| array.clone())
+}
+
 fn corners(ty: ElementType) -> Vec<u128> {
     let Some(format) = ty.real_type().float_format() else {
         let (min, max) = ty.integer_range().expect("what is not a float is an integer");

@@ -48,7 +48,7 @@ impl<'k> Complex<'k> {
     /// One of three constants: that for the even power of two which, as a factor, keeps the squares of the parts in
     /// range. `of` makes a constant from the power's exponent.
     pub(super) fn balance(self, of: impl Fn(i32) -> f64) -> Value<'k> {
-        let (limit, down, up) = self.re.ty().pick((2f64.powi(30), -80, 100), (2f64.powi(400), -600, 700));
+        let (limit, down, up) = self.re.ty().pick((2f64.powi(30), -80, 90), (2f64.powi(400), -600, 700));
         let size = self.re.abs() + self.im.abs();
         let constant = |exponent| size.like(of(exponent));
         size.gt(limit).select(constant(down), size.lt(limit.recip()).select(constant(up), constant(0)))

@@ -6,7 +6,7 @@ use super::double::Double;
 use super::exponential::{Exponential, sinh_cosh_times};
 use super::logarithm::log_of_sum;
 use super::trigonometry::sin_cos;
-use super::{Complex, asinh, atan2, exp, expm1};
+use super::{Complex, asinh, atan2, cbrt, exp, expm1};
 use crate::Value;
 
 /// The logarithm of `re + i im`. The squares are summed in double precision, since near the unit circle little is left.
@@ -39,7 +39,10 @@ impl<'k> Complex<'k> {
     }
 
     pub fn cbrt(self) -> Self {
-        self.log().each(|part| part / 3).exp()
+        let shrink = (self.re.abs() + self.im.abs()).gt(1).select(self.re.like(0.5), self.re.like(1));
+        let size = cbrt(self.each(|part| part * (shrink * shrink * shrink)).abs()) / shrink;
+        let (sin, cos) = sin_cos(atan2(self.im, self.re) / 3);
+        Self::new(size * cos, sin.eq(0).select(sin, size * sin))
     }
 
     pub fn exp(self) -> Self {
@@ -117,7 +120,9 @@ impl<'k> Complex<'k> {
         let minus = minus.each(shrink);
         let height = asinh(minus.re * plus.im - minus.im * plus.re);
         let height = is_huge.select(height + height.like(LN_2).copysign(height), height);
-        Self::new(atan2(shrink(self.re), (minus * plus).re), height)
+        // The roots of the least numbers have subnormal parts.
+        let is_tiny = (self.re.abs() + self.im.abs()).lt(1e-30);
+        is_tiny.select(self, Self::new(atan2(shrink(self.re), (minus * plus).re), height))
     }
 
     pub fn acos(self) -> Self {

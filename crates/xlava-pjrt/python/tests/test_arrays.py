@@ -86,6 +86,15 @@ def test_the_host_computes_what_the_device_cannot():
     agree(decompose, RANDOM.random((3, 3), np.float32))
 
 
+@pytest.mark.parametrize("perturb_singular", [False, True])
+def test_a_tridiagonal_system_is_solved(perturb_singular):
+    def solve(diagonal, b):
+        lower, upper = jnp.array([0.0, 1.0, 1.0]), jnp.array([1.0, 1.0, 0.0])
+        return jax.lax.linalg.tridiagonal_solve(lower, diagonal + 3, upper, b, perturb_singular=perturb_singular)
+
+    agree(solve, RANDOM.random(3, np.float32), RANDOM.random((3, 2), np.float32))
+
+
 def test_a_donated_array_is_updated_in_place():
     step, x = jax.jit(lambda x: x + 1, donate_argnums=0), jnp.zeros(1000)
     address, y = x.unsafe_buffer_pointer(), step(x)

@@ -17,7 +17,7 @@ def features() -> dict[str, Callable[[], None]]:
     on_host = {name: functools.partial(_enable_on_host, name) for name in _ON_HOST}
     rules: dict[str, Callable[..., Any]] = {"eigh": _eigh, "svd": _svd, "lu": _lu}
     on_device = {name: functools.partial(_enable_on_device, name, rule) for name, rule in rules.items()}
-    return {**on_device, **on_host}
+    return {**on_device, **on_host, "eigh_tridiagonal's vectors": _enable_perturbed_solve}
 
 
 def _enable_on_device(name: str, rule: Callable[..., Any]) -> None:
@@ -58,20 +58,35 @@ def _lu(a: jax.Array) -> Any:
     return _call("LuDecomposition", a, ((m, n), a.dtype), ((jax.core.min_dim(m, n),), np.int32), ((m,), np.int32))
 
 
-def _enable_on_host(name: str) -> None:
+def _lower_on_host(primitive: Any, ctx: Any, *operands: Any, **parameters: Any) -> Any:
     from jax._src import callback
+
+    def compute(*arrays: Any) -> list[Any]:
+        with jax.default_device(jax.local_devices(backend="cpu")[0]):
+            return [np.asarray(result) for result in jax.tree.leaves(primitive.bind(*arrays, **parameters))]
+
+    return callback.emit_python_callback(
+        ctx, compute, None, operands, ctx.avals_in, ctx.avals_out, has_side_effect=False, returns_token=False
+    )[0]
+
+
+def _enable_on_host(name: str) -> None:
     from jax._src.interpreters import mlir
     from jax._src.lax import linalg
 
     primitive = getattr(linalg, f"{name}_p")
+    mlir.register_lowering(primitive, functools.partial(_lower_on_host, primitive), platform=PLATFORM, cacheable=False)
+
+
+def _enable_perturbed_solve() -> None:
+    """JAX's own rule for other platforms solves every tridiagonal system but one that may be singular."""
+    from jax._src.interpreters import mlir
+    from jax._src.lax import linalg
+
+    primitive = linalg.tridiagonal_solve_p
+    on_device, on_host = mlir._lowerings[primitive].rule, functools.partial(_lower_on_host, primitive)
 
     def rule(ctx: Any, *operands: Any, **parameters: Any) -> Any:
-        def compute(*arrays: Any) -> list[Any]:
-            with jax.default_device(jax.local_devices(backend="cpu")[0]):
-                return [np.asarray(result) for result in primitive.bind(*arrays, **parameters)]
-
-        return callback.emit_python_callback(
-            ctx, compute, None, operands, ctx.avals_in, ctx.avals_out, has_side_effect=False, returns_token=False
-        )[0]
+        return (on_host if parameters.get("perturb_singular") else on_device)(ctx, *operands, **parameters)
 
     mlir.register_lowering(primitive, rule, platform=PLATFORM, cacheable=False)

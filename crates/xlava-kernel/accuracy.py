@@ -58,7 +58,7 @@ COMPLEX: Functions = {
     "cbrt": lambda z: np.exp(np.log(z) / 3),
     "exponential-minus-one": lambda z: np.where(np.abs(z.real) < 1, 2 * np.sinh(z / 2) * np.exp(z / 2), np.exp(z) - 1),
     "log-plus-one": lambda z: np.where(np.abs(z) < 0.5, 2 * np.arctanh(z / (2 + z)), np.log(1 + z)),
-    "logistic": lambda z: np.where(z.real < 0, np.exp(z) / (1 + np.exp(z)), 1 / (1 + np.exp(-z))),
+    "logistic": lambda z: np.where(np.abs(z.real) < 1000, np.exp(z / 2) / np.cosh(z / 2) / 2, z.real > 0),
     "abs": np.abs,
     "sign": lambda z: z / np.abs(z),
 }

@@ -34,6 +34,9 @@ pub(crate) fn unary(op: UnaryOp, z: Complex64) -> Option<Complex64> {
         Imag => y.into(),
         Log => logarithm(z),
         Log1p => log_one_plus(z),
+        Logistic if x.abs() < 1.0 => {
+            divide(ONE, c64(expm1(-x) * cos(y) + 2.0 * cos(y / 2.0).powi(2), exponential(-z).im))
+        }
         Logistic => divide(ONE, ONE + exponential(-z)),
         Negate => -z,
         Real => x.into(),

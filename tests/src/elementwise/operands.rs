@@ -28,7 +28,9 @@ pub(super) fn of_every_magnitude(ty: ElementType) -> [Literal; 3] {
     let array = Literal::from_bits(ArrayShape::new(ty, [LENGTH]), |at| {
         let size = (at as u64 % exponents + 1) << format.mantissa_bits;
         let mut part = || u128::from(size | rng.u64(..1 << format.mantissa_bits) | rng.u64(..) & format.sign_mask());
-        part() | part() << ty.real_type().bit_width()
+        // Small numbers beside half a turn are near the poles of `logistic`.
+        let im = if at % 8 == 7 { format.encode(PI).into() } else { part() };
+        part() | im << ty.real_type().bit_width()
     });
     [(); 3].map(|()| array.clone())
 }

@@ -60,7 +60,10 @@ impl<'k> Complex<'k> {
     }
 
     pub fn logistic(self) -> Self {
-        self.like(1.0) / (self.like(1.0) + (-self).exp())
+        let (x, (sin, cos), power) = (-self.re, sin_cos(-self.im), (-self).exp());
+        // The plain sum cancels near the poles.
+        let near_pole = expm1(x).mul_add(cos, sin * sin / (cos.like(1) - cos));
+        self.like(1.0) / Self::new((x.abs().lt(1) & cos.lt(0)).select(near_pole, power.re + 1), power.im)
     }
 
     pub fn log(self) -> Self {

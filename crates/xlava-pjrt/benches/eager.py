@@ -29,7 +29,7 @@ def main(folder: Path, calls: int) -> None:
             exported = jax.export.export(jax.jit(op))(jnp.zeros((side, side)))
             (folder / f"{name}.{side}").write_bytes(exported.mlir_module_serialized)
     x = jnp.ones(64)
-    print(x.device.device_kind, flush=True)
+    print(jax.devices()[0].device_kind, flush=True)
     for _ in sys.stdin:
         times = []
         for _ in range(calls):

@@ -5,6 +5,7 @@ import contextlib
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
 
 import jax
@@ -55,13 +56,15 @@ def _settle() -> None:
 
 def _finish_effects() -> None:
     """Waits for prints and callbacks. A run that was cancelled is no error to report now."""
+    barrier: Callable[[], None] = jax.effects_barrier
     try:
-        jax.effects_barrier()
+        barrier()
     except* jax.errors.JaxRuntimeError as errors:
         with guarded("a quiet exit"):
             from jax._src import dispatch
 
-            dispatch.runtime_tokens.clear()
+            forget_effects: Callable[[], None] = dispatch.runtime_tokens.clear
+            forget_effects()
         if failures := errors.subgroup(_is_failure):
             raise failures from None
 

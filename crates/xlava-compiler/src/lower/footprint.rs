@@ -10,7 +10,9 @@ use super::jobs::Jobs;
 use crate::emit::Bytes;
 
 /// The most SPIR-V words in a merged kernel. Drivers take more than linear time to compile one.
-const MOST_WORDS: usize = 48 << 10;
+fn most_words(target: &Target) -> usize {
+    if target.quirks.compiles_slowly { 6 << 10 } else { 48 << 10 }
+}
 
 /// The dispatches that take as long as reading a value back to the host.
 const READ_BACK: u64 = 4;
@@ -57,7 +59,7 @@ impl Footprint {
 
     /// Whether one kernel can hold it.
     pub(super) fn fits(&self, target: &Target) -> bool {
-        self.words <= MOST_WORDS
+        self.words <= most_words(target)
             && self.shared_bytes <= target.limits.shared_memory_bytes.into()
             && target.quirks.loop_budget.is_none_or(|budget| self.iterations <= u64::from(budget) / 2)
     }

@@ -85,7 +85,7 @@ impl Family {
             crashes_on_joins: is_wide_lavapipe,
             rounds_ties_away: is_wide_lavapipe,
             // It gives no wrong result, so portable programs need not pay for it.
-            compiles_slowly: is_wide_lavapipe || is_old_lavapipe && !is_unknown,
+            compiles_slowly: is_old_lavapipe && !is_unknown,
         }
     }
 }

@@ -45,8 +45,6 @@ pub struct Quirks {
     pub crashes_on_joins: bool,
     /// The driver's rounding to even takes ties away from zero, so kernels round by other means.
     pub rounds_ties_away: bool,
-    /// The driver takes minutes to compile a large kernel, so only small ones are made by merging others.
-    pub compiles_slowly: bool,
 }
 
 /// The first lavapipe on which the faults and costs of version 22 are known to be gone.
@@ -69,7 +67,9 @@ impl Family {
             Family::Lavapipe { major } if major >= MODERN_LAVAPIPE => {
                 Tuning { cheap_uniform_loads: true, paired_stores: true, load_cost: 6, store_cost: 48, ..software }
             }
-            Family::Lavapipe { .. } | Family::OtherSoftware => software,
+            // It takes minutes to compile a large kernel.
+            Family::Lavapipe { .. } => Tuning { merged_words: 6 << 10, ..software },
+            Family::OtherSoftware => software,
         }
     }
 
@@ -84,8 +84,6 @@ impl Family {
             fill_needs_alignment: is_unknown || self == Family::Nvidia,
             crashes_on_joins: is_wide_lavapipe,
             rounds_ties_away: is_wide_lavapipe,
-            // It gives no wrong result, so portable programs need not pay for it.
-            compiles_slowly: is_old_lavapipe && !is_unknown,
         }
     }
 }

@@ -52,7 +52,8 @@ impl Target {
     #[must_use]
     pub fn with_schedules(mut self, schedules: Schedules) -> Self {
         if self.tuning.schedules != schedules {
-            self.tuning = Tuning::generic(schedules);
+            // How quickly the driver compiles is no matter of schedules.
+            self.tuning = Tuning { merged_words: self.tuning.merged_words, ..Tuning::generic(schedules) };
         }
         self
     }

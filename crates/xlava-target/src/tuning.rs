@@ -33,6 +33,9 @@ pub struct Tuning {
     /// The operations that a single workgroup does in the time of a dispatch. Smaller steps share one.
     #[doc(hidden)]
     pub resident_work: u32,
+    /// The most SPIR-V words in a merged kernel. Drivers take more than linear time to compile one.
+    #[doc(hidden)]
+    pub merged_words: u32,
     /// The widest matmul tile, in results along each side. Larger ones starve some GPUs of registers. A software
     /// schedule keeps a quarter as many vectors of sums.
     #[doc(hidden)]
@@ -64,6 +67,7 @@ impl Tuning {
                 store_cost: 32,
                 dispatch_cost: 8 << 20,
                 resident_work: 16 << 10,
+                merged_words: 48 << 10,
                 largest_tile: 64,
                 uses_matrices: false,
                 cheap_uniform_loads: false,
@@ -79,6 +83,7 @@ impl Tuning {
                 store_cost: 24,
                 dispatch_cost: 512 << 10,
                 resident_work: 1 << 20,
+                merged_words: 48 << 10,
                 largest_tile: 64,
                 uses_matrices: false,
                 cheap_uniform_loads: false,

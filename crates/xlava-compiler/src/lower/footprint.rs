@@ -9,11 +9,6 @@ use xlava_target::Target;
 use super::jobs::Jobs;
 use crate::emit::Bytes;
 
-/// The most SPIR-V words in a merged kernel. Drivers take more than linear time to compile one.
-fn most_words(target: &Target) -> usize {
-    if target.quirks.compiles_slowly { 6 << 10 } else { 48 << 10 }
-}
-
 /// The dispatches that take as long as reading a value back to the host.
 const READ_BACK: u64 = 4;
 
@@ -59,7 +54,7 @@ impl Footprint {
 
     /// Whether one kernel can hold it.
     pub(super) fn fits(&self, target: &Target) -> bool {
-        self.words <= most_words(target)
+        self.words <= target.tuning.merged_words as usize
             && self.shared_bytes <= target.limits.shared_memory_bytes.into()
             && target.quirks.loop_budget.is_none_or(|budget| self.iterations <= u64::from(budget) / 2)
     }

@@ -101,12 +101,7 @@ fn damaged_text_is_refused_with_a_location_or_is_a_program_that_round_trips() {
 
 #[test]
 fn an_old_dump_reads_as_a_new_one() {
-    let old = r#"HloModule cluster:
-        ENTRY %main (x: f32[2]) -> pred[2] {
-          %x = f32[2]{0} parameter(0), parameter_replication={false}, metadata={op_type="XLA_Args" op_name="é"}
-          %c = f32[2]{0} constant(f32[2] {1, 2})
-          ROOT %y = pred[2]{0} less-than-or-equal-to(f32[2]{0} %x, f32[2]{0} %c), sharding={maximal device=0}
-        }"#;
+    let old = include_str!("old_spelling.hlo");
     let new = "HloModule cluster
         ENTRY main { x = f32[2] parameter(0)  c = f32[2] constant({1, 2})  ROOT y = compare(x, c), direction=LE }";
     let [old, new] = [old, new].map(|text| format!("{:#}", Module::parse(text).unwrap()));
@@ -115,9 +110,7 @@ fn an_old_dump_reads_as_a_new_one() {
 
 #[test]
 fn what_old_dumps_leave_implicit_is_spelt_out() {
-    let old = "ENTRY main { x = f32[4] parameter(0)  i = s32[1] parameter(1)
-        y = f32[1] dynamic-slice(x, i), dynamic_slice_sizes={1}
-        ROOT z = (f32[1], s32[1]) sort(y, i), dimensions={0} }";
+    let old = include_str!("old_implicit.hlo");
     let new = "ascending {
           parameter = f32[] parameter(0)  parameter.1 = f32[] parameter(1)
           parameter.2 = s32[] parameter(2)  parameter.3 = s32[] parameter(3)

@@ -31,7 +31,8 @@ pub(super) struct Tree {
     inputs: Vec<(InstructionId, usize)>,
     /// The terms of the longest reduction whose results it maps one to one, or zero.
     pub reduced_terms: usize,
-    /// Whether it is an epilogue: it maps, one to one, a product or a reduction that nothing else needs.
+    /// Whether it is an epilogue: it maps, one to one, a product or a reduction that nothing else needs, or the sum of
+    /// the few parts that one was cut into.
     pub is_epilogue: bool,
     /// The product of the terms of the short folds on its longest path. Each writes out all below it once for each term.
     unrolled: usize,
@@ -85,6 +86,9 @@ pub(super) fn trees(module: &Module, body: &Computation, tuning: &Tuning) -> Ins
         let mut tree = Tree::default();
         if role(body, it) == Role::Element {
             tree.operations = operations(module, body, it);
+            let fold = Fold::of(body, it);
+            let joins_parts =
+                matches!(it.op, Op::Reduce { .. }) && fold.as_ref().is_some_and(|fold| fold.method() == Method::Inline);
             for &operand in &it.operands {
                 let (from, size) = (&trees[operand], count(dims(&body[operand].shape)));
                 // An array that is much smaller than the result stays in cache.
@@ -98,15 +102,16 @@ pub(super) fn trees(module: &Module, body: &Computation, tuning: &Tuning) -> Ins
                         if size == 1 { 0 } else { access(&body[operand], tuning.load_cost) / discount },
                     ));
                 }
-                if size == count(dims(&it.shape)) {
+                let is_as_large = size == count(dims(&it.shape));
+                if is_as_large {
                     tree.reduced_terms = tree.reduced_terms.max(from.reduced_terms);
-                    let is_private = keeps_each_element(&it.op) && users[operand].len() == 1;
-                    tree.is_epilogue |= is_private && (from.is_epilogue || leads(operand));
                 }
+                let finishes = joins_parts || is_as_large && keeps_each_element(&it.op);
+                tree.is_epilogue |= finishes && users[operand].len() == 1 && (from.is_epilogue || leads(operand));
             }
             let inlinable = it.operands.iter().map(|&operand| &trees[operand]).filter(|tree| !tree.is_too_unrolled());
             tree.unrolled = inlinable.map(|tree| tree.unrolled).fold(1, usize::max);
-            if let Some(fold) = Fold::of(body, it) {
+            if let Some(fold) = fold {
                 let terms = count(&fold.terms);
                 tree.unrolled = if fold.method() == Method::Inline { tree.unrolled * terms } else { 1 };
                 tree.operations = tree.operations.saturating_add(tree.cost().saturating_mul(terms.saturating_sub(1)));

@@ -81,6 +81,26 @@ fn a_residual_stream_is_stored_by_each_layer() {
 }
 
 #[test]
+fn so_is_one_whose_products_are_cut_into_parts() {
+    let layer = |n| {
+        format!(
+            "y{n} = f32[768] dot(x{n}, w), lhs_contracting_dims={{0}}, rhs_contracting_dims={{0}}
+             s{n} = add(s{0}, y{n})  t{n} = f32[] reduce(s{n}, zero), dimensions={{0}}, to_apply=sum
+             b{n} = f32[768] broadcast(t{n}), dimensions={{}}  x{1} = divide(s{n}, b{n}) ",
+            n - 1,
+            n + 1
+        )
+    };
+    let layers: String = (1..13).map(layer).collect();
+    let inputs = "w = f32[768,768] parameter(0)  x1 = f32[768] parameter(1)  s0 = f32[768] parameter(2)";
+    let module = Module::parse(&format!("{REDUCERS} ENTRY main {{ zero = f32[] constant(0) {inputs} {layers} }}"));
+    let fused = optimize(&module.unwrap(), &Target::named("portable").unwrap(), &Options::default()).unwrap();
+    let fusions = Vec::from_iter(fused.entry().instructions().iter().filter(|it| matches!(it.op, Op::Fusion(_))));
+    assert!(fusions.iter().any(|it| it.shape.to_string() == "f32[6,768]"), "{fused}");
+    assert!(fusions.iter().all(|it| it.operands.len() <= 3), "{fused}");
+}
+
+#[test]
 fn a_long_elementwise_chain_is_one_fusion() {
     let step = |n| format!("a{n} = multiply(x{n}, x0)  x{} = add(a{n}, x0) ", n + 1);
     let entry = format!("x0 = f32[65536] parameter(0) {}", (0..300).map(step).collect::<String>());

@@ -33,11 +33,7 @@ impl Variant {
         let own = executor()?.0.device().target().clone();
         Ok(match self {
             Self::Software => own.with_schedules(Schedules::Software),
-            Self::Gpu => {
-                let mut gpu = own.with_schedules(Schedules::Gpu);
-                gpu.tuning.uses_matrices = true;
-                gpu
-            }
+            Self::Gpu => own.with_schedules(Schedules::Gpu),
             Self::Portable => {
                 let mut portable = Target::named("portable").context("no portable target")?;
                 // Without it the driver may assume that there are no NaNs, and the tests are full of them.

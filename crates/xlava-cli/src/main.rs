@@ -72,6 +72,10 @@ fn devices(out: &mut impl Write) -> Result<()> {
     for device in &devices {
         let ((major, minor), memory) = (device.api_version, summary::bytes(device.memory_bytes));
         writeln!(out, "{device}\n   {}, Vulkan {major}.{minor}, {memory}", device.driver)?;
+        let matrices = Vec::from_iter(device.matrices.iter().map(|unit| unit.to_string()));
+        if !matrices.is_empty() {
+            writeln!(out, "   cooperative matrices: {}", matrices.join(", "))?;
+        }
     }
     ensure!(devices.iter().any(|device| device.missing.is_empty()), "no Vulkan device has what xlava needs");
     Ok(())

@@ -140,6 +140,26 @@ fn devices_are_listed_and_chosen() {
 }
 
 #[test]
+fn a_variable_chooses_the_schedules_unless_the_flag_does() {
+    let folder = Folder::axpy();
+    let run = |variable: &str, flags: &str| {
+        let mut command = folder.command(&format!("run p.hlo --random-inputs --cache-dir cache{flags}"));
+        command.env("XLAVA_SCHEDULES", variable);
+        command
+    };
+    // Each kind of schedule has cache entries of its own.
+    let entries_after = |command| {
+        succeeds(command);
+        folder.path("cache").read_dir().unwrap().count()
+    };
+    let for_gpus = entries_after(run("", " --schedules gpu"));
+    assert_eq!(entries_after(run("gpu", "")), for_gpus);
+    assert_eq!(entries_after(run("software", " --schedules gpu")), for_gpus);
+    assert!(entries_after(run("software", "")) > for_gpus);
+    fails(run("cuda", ""), &["XLAVA_SCHEDULES is `cuda`, but must be `gpu` or `software`"]);
+}
+
+#[test]
 fn results_are_written_or_summarised() {
     let folder = Folder::axpy();
     folder.succeeds("run p.hlo --inputs x.npy y.npz --output out.npz --schedules gpu");

@@ -12,6 +12,7 @@
 //! // The kernels that a GPU would get, within this driver's limits.
 //! let forced = target.with_schedules(Schedules::Gpu);
 //! assert_eq!(forced.limits.subgroup_size, Some(8));
+//! assert!(forced.tuning.uses_matrices);
 //! ```
 #![forbid(unsafe_code)]
 
@@ -49,12 +50,15 @@ impl Target {
     }
 
     /// The same device, tuned for the other kind of schedule if it differs.
+    ///
+    /// Asking for the GPU schedules also turns on cooperative matrices, where the device has them.
     #[must_use]
     pub fn with_schedules(mut self, schedules: Schedules) -> Self {
         if self.tuning.schedules != schedules {
             // How quickly the driver compiles is no matter of schedules.
             self.tuning = Tuning { merged_words: self.tuning.merged_words, ..Tuning::generic(schedules) };
         }
+        self.tuning.uses_matrices = schedules == Schedules::Gpu;
         self
     }
 }

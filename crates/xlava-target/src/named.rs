@@ -26,11 +26,14 @@ const fn limits(workgroup_size: u32, shared_kib: u32, allocation_gib: u64, subgr
     }
 }
 
-/// A vendor's entry holds what its whole recent range has in common.
-const NAMED: [(&str, Family, Features, Limits); 9] = [
+/// A vendor's entry holds what its whole recent range has in common, on every driver. RADV gives AMD's chips 64 KiB of
+/// shared memory, but AMD's driver for Windows only 32.
+const NAMED: [(&str, Family, Features, Limits); 11] = [
     ("portable", Family::Unknown, NOTHING, limits(128, 16, 1, None)),
     ("nvidia", Family::Nvidia, EVERYTHING, limits(1024, 48, 2, Some(32))),
     ("amd", Family::Amd, EVERYTHING, limits(1024, 32, 2, Some(64))),
+    ("amd-rdna3", Family::Amd, EVERYTHING, limits(1024, 32, 2, Some(64))),
+    ("amd-rdna4", Family::Amd, EVERYTHING, limits(1024, 32, 2, Some(64))),
     ("intel", Family::Intel, NO_F64, limits(512, 32, 2, Some(16))),
     ("apple", Family::Apple, NO_F64, limits(1024, 32, 2, Some(32))),
     ("mobile", Family::Mobile, NOTHING, limits(256, 16, 1, None)),
@@ -39,16 +42,25 @@ const NAMED: [(&str, Family, Features, Limits); 9] = [
     ("swiftshader", Family::OtherSoftware, WORDS_ONLY, limits(256, 32, 1, Some(4))),
 ];
 
-/// The sizes of cooperative matrices, for f16 and for s8.
-const MATRICES: [(&str, [u32; 3], [u32; 3]); 2] =
-    [("nvidia", [16, 16, 16], [16, 16, 32]), ("lavapipe", [8; 3], [8; 3])];
+/// The forms of cooperative matrices that each target has.
+const MATRICES: [(&str, MatrixInput, [u32; 3]); 9] = [
+    ("nvidia", MatrixInput::F16, [16, 16, 16]),
+    ("nvidia", MatrixInput::S8, [16, 16, 32]),
+    ("amd-rdna3", MatrixInput::F16, [16, 16, 16]),
+    ("amd-rdna3", MatrixInput::S8, [16, 16, 16]),
+    ("amd-rdna4", MatrixInput::F16, [16, 16, 16]),
+    ("amd-rdna4", MatrixInput::S8, [16, 16, 16]),
+    ("amd-rdna4", MatrixInput::Bf16, [16, 16, 16]),
+    ("lavapipe", MatrixInput::F16, [8, 8, 8]),
+    ("lavapipe", MatrixInput::S8, [8, 8, 8]),
+];
 
 impl Target {
     /// The target of that name. `portable` runs on every device that meets the floor.
     pub fn named(name: &str) -> Option<Target> {
         let &(name, family, mut features, limits) = NAMED.iter().find(|entry| entry.0.eq_ignore_ascii_case(name))?;
-        if let Some(&(_, halves, bytes)) = MATRICES.iter().find(|entry| entry.0 == name) {
-            features.matrices = MatrixUnits::NONE.with(MatrixInput::F16, halves).with(MatrixInput::S8, bytes);
+        for &(_, input, size) in MATRICES.iter().filter(|entry| entry.0 == name) {
+            features.matrices = features.matrices.with(input, size);
         }
         Some(Target::new(name, family, features, limits))
     }

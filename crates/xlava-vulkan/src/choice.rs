@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use xlava_target::MatrixUnits;
+
 use crate::{Error, Result};
 
 /// What sort of hardware a device is, best first.
@@ -48,6 +50,8 @@ pub struct DeviceInfo {
     pub api_version: (u32, u32),
     /// The size of its largest heap of device memory.
     pub memory_bytes: u64,
+    /// The forms of cooperative matrices that it has, of those that kernels can use.
+    pub matrices: MatrixUnits,
     /// What it lacks of the floor. It can be opened only if this is empty.
     pub missing: Vec<String>,
 }
@@ -125,6 +129,7 @@ mod tests {
             driver: "Mesa".into(),
             api_version: (1, 3),
             memory_bytes: gib << 30,
+            matrices: MatrixUnits::default(),
             missing: missing.iter().map(ToString::to_string).collect(),
         };
         let mut devices = vec![

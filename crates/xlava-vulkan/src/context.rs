@@ -10,7 +10,7 @@ use xlava_target::Target;
 use crate::faults::Faults;
 use crate::instance::Instance;
 use crate::physical::Physical;
-use crate::{Error, Result};
+use crate::{Error, Result, bfloat16};
 
 pub(crate) struct Context {
     pub(crate) raw: ash::Device,
@@ -60,6 +60,7 @@ impl Context {
         };
         let mut size_control =
             vk::PhysicalDeviceSubgroupSizeControlFeatures { p_next: std::ptr::null_mut(), ..report.size_control };
+        let mut bfloat16_matrices = bfloat16::Features::MATRICES;
         let mut info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
             .enabled_extension_names(&extensions)
@@ -71,6 +72,9 @@ impl Context {
         }
         if has_matrices {
             info = info.push_next(&mut matrices);
+        }
+        if report.extensions.contains(&bfloat16::NAME) {
+            info = info.push_next(&mut bfloat16_matrices);
         }
         // SAFETY: the device reported every feature and extension that is asked for.
         let raw = unsafe { instance.raw.create_device(physical.handle, &info, None) }

@@ -18,6 +18,7 @@
 //! and replayed against whichever buffers its [`Table`] is bound to.
 #![allow(unsafe_code)]
 
+mod bfloat16;
 mod buffer;
 mod choice;
 mod commands;

@@ -6,7 +6,7 @@ use ash::{ext, khr, vk};
 use xlava_target::{Family, Features, Limits, MatrixInput, MatrixUnits, Target};
 
 use crate::instance::has_extension;
-use crate::{DeviceInfo, DeviceKind};
+use crate::{DeviceInfo, DeviceKind, bfloat16};
 
 /// A device's own account of itself. What is derived from it needs no device, so it is tested without one.
 #[derive(Clone, Default)]
@@ -67,6 +67,10 @@ impl Physical {
                 if has_extension(&available, khr::cooperative_matrix::NAME) {
                     features = features.push_next(&mut matrices);
                 }
+                let mut bfloat16_features = bfloat16::Features::NONE;
+                if has_extension(&available, bfloat16::NAME) {
+                    features = features.push_next(&mut bfloat16_features);
+                }
                 instance.get_physical_device_properties2(handle, &mut properties);
                 instance.get_physical_device_features2(handle, &mut features);
                 report.features = features.features;
@@ -74,6 +78,7 @@ impl Physical {
                     let forms = khr::cooperative_matrix::Instance::new(entry, instance);
                     report.add_matrices(
                         &forms.get_physical_device_cooperative_matrix_properties(handle).unwrap_or_default(),
+                        &bfloat16_features,
                     );
                 }
                 if report.extensions.contains(&ext::memory_budget::NAME) {
@@ -91,8 +96,9 @@ fn text<E>(field: Result<&CStr, E>) -> String {
 }
 
 impl Report {
-    fn add_matrices(&mut self, forms: &[vk::CooperativeMatrixPropertiesKHR]) {
+    fn add_matrices(&mut self, forms: &[vk::CooperativeMatrixPropertiesKHR], bfloat16_features: &bfloat16::Features) {
         use vk::ComponentTypeKHR as Type;
+        const BF16: Type = bfloat16::COMPONENT_TYPE;
         // Matrices need full subgroups and Vulkan's memory model. Once that is on, the atomics of every other kernel
         // need its device scope.
         let needs = [
@@ -113,12 +119,16 @@ impl Report {
                 [Type::SINT8, Type::SINT8, Type::SINT32, Type::SINT32] if self.features12.shader_int8 != 0 => {
                     MatrixInput::S8
                 }
+                [BF16, BF16, Type::FLOAT32, Type::FLOAT32] if bfloat16_features.has_matrices() => MatrixInput::Bf16,
                 _ => continue,
             };
             self.matrices = self.matrices.with(input, [form.m_size, form.n_size, form.k_size]);
         }
         if self.matrices != MatrixUnits::default() {
             self.extensions.push(khr::cooperative_matrix::NAME);
+        }
+        if self.matrices.best(MatrixInput::Bf16).is_some() {
+            self.extensions.push(bfloat16::NAME);
         }
     }
 
@@ -134,6 +144,7 @@ impl Report {
             driver: format!("{} {}", text(name), text(details)).trim().into(),
             api_version: (vk::api_version_major(version), vk::api_version_minor(version)),
             memory_bytes: local.map(|heap| heap.size).max().unwrap_or(0),
+            matrices: self.matrices,
             missing: self.missing().into_iter().map(String::from).collect(),
         }
     }
@@ -346,9 +357,33 @@ mod tests {
             features.shader_float16 = vk::TRUE;
             [features.vulkan_memory_model, features.vulkan_memory_model_device_scope] = [needs[0], needs[1]];
             report.size_control.compute_full_subgroups = needs[2];
-            report.add_matrices(&[form.c_type(Type::FLOAT32).result_type(Type::FLOAT32)]);
+            report.add_matrices(&[form.c_type(Type::FLOAT32).result_type(Type::FLOAT32)], &bfloat16::Features::NONE);
             report.extensions.contains(&khr::cooperative_matrix::NAME)
         };
         assert_eq!([[1, 1, 1], [0, 1, 1], [1, 0, 1], [1, 1, 0]].map(offers), [true, false, false, false]);
+    }
+
+    #[test]
+    fn bf16_matrices_need_the_features_of_their_extension() {
+        let form = vk::CooperativeMatrixPropertiesKHR::default()
+            .scope(vk::ScopeKHR::SUBGROUP)
+            .m_size(16)
+            .n_size(16)
+            .k_size(16)
+            .a_type(bfloat16::COMPONENT_TYPE)
+            .b_type(bfloat16::COMPONENT_TYPE)
+            .c_type(vk::ComponentTypeKHR::FLOAT32)
+            .result_type(vk::ComponentTypeKHR::FLOAT32);
+        let offers = |features: bfloat16::Features| {
+            let mut report = gpu(0x1002);
+            report.features12.vulkan_memory_model = vk::TRUE;
+            report.features12.vulkan_memory_model_device_scope = vk::TRUE;
+            report.size_control.compute_full_subgroups = vk::TRUE;
+            report.add_matrices(&[form], &features);
+            let has_form = report.target().features.matrices.best(MatrixInput::Bf16).is_some();
+            (has_form, report.extensions.contains(&bfloat16::NAME))
+        };
+        assert_eq!(offers(bfloat16::Features::MATRICES), (true, true));
+        assert_eq!(offers(bfloat16::Features::NONE), (false, false));
     }
 }

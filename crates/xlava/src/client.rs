@@ -1,5 +1,6 @@
 //! A device, and all that belongs to it.
 
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,9 +13,11 @@ use crate::compile::Compiler;
 use crate::disk_cache::Key;
 use crate::progress::Observer;
 use crate::{
-    Buffer, CustomCall, DeviceInfo, DeviceOptions, DiskCache, Executable, Feeds, Handles, Literal, Program,
+    Buffer, CustomCall, DeviceInfo, DeviceOptions, DiskCache, Error, Executable, Feeds, Handles, Literal, Program,
     ProgramFile, Progress, Result, RunOptions, Schedules, Target,
 };
+
+const SCHEDULES_VARIABLE: &str = "XLAVA_SCHEDULES";
 
 /// Settings of a [`Client`].
 #[derive(Clone, Debug)]
@@ -24,6 +27,8 @@ pub struct ClientOptions {
     runtime: xlava_executor::Options,
     target: Option<Target>,
     schedules: Option<Schedules>,
+    /// Parsed only when a client opens, which can fail.
+    schedules_variable: Option<OsString>,
     disk_cache: Option<DiskCache>,
     observer: Observer,
     #[cfg(feature = "compiler")]
@@ -41,6 +46,7 @@ impl Default for ClientOptions {
             runtime: xlava_executor::Options::default(),
             target: None,
             schedules: None,
+            schedules_variable: std::env::var_os(SCHEDULES_VARIABLE).filter(|value| !value.is_empty()),
             disk_cache: DiskCache::from_environment(),
             observer: Observer::default(),
             #[cfg(feature = "compiler")]
@@ -69,7 +75,8 @@ impl ClientOptions {
         Self { target: Some(target), ..self }
     }
 
-    /// The kind of schedule that kernels get, whatever the target prefers.
+    /// The kind of schedule that kernels get, whatever the target prefers. Unless set, `XLAVA_SCHEDULES` may name it:
+    /// `gpu` or `software`.
     pub fn schedules(self, schedules: Schedules) -> Self {
         Self { schedules: Some(schedules), ..self }
     }
@@ -102,6 +109,25 @@ impl ClientOptions {
     pub fn cache_capacity(self, cache_capacity: usize) -> Self {
         Self { cache_capacity: Some(cache_capacity), ..self }
     }
+
+    fn forced_schedules(&self) -> Result<Option<Schedules>> {
+        if self.schedules.is_some() {
+            return Ok(self.schedules);
+        }
+        self.schedules_variable.as_deref().map(parse_schedules).transpose()
+    }
+}
+
+fn parse_schedules(value: &OsStr) -> Result<Schedules> {
+    match value.to_str() {
+        Some("gpu") => Ok(Schedules::Gpu),
+        Some("software") => Ok(Schedules::Software),
+        _ => Err(Error::Environment {
+            variable: SCHEDULES_VARIABLE,
+            value: value.to_string_lossy().into_owned(),
+            expected: "`gpu` or `software`",
+        }),
+    }
 }
 
 /// One device with its memory, feeds, custom calls, handles and compiled programs. Any thread may use it.
@@ -122,11 +148,12 @@ impl Client {
 
     /// Opens the device that `options` names.
     pub fn with_options(options: &ClientOptions) -> Result<Self> {
+        let schedules = options.forced_schedules()?;
         let device = Device::open(&options.device)?;
         let target = options.target.as_ref().unwrap_or(device.target()).clone();
         Ok(Self {
             handles: Handles::new(Executor::with_options(device, &options.runtime)),
-            target: options.schedules.into_iter().fold(target, Target::with_schedules),
+            target: schedules.into_iter().fold(target, Target::with_schedules),
             disk_cache: options.disk_cache.clone(),
             observer: options.observer.clone(),
             #[cfg(feature = "compiler")]

@@ -54,6 +54,10 @@ pub enum Error {
     /// Arrays and parameters do not pair up.
     #[error("{0}")]
     Mismatch(String),
+    /// An environment variable has a value that means nothing.
+    #[error("{variable} is `{value}`, but must be {expected}")]
+    #[non_exhaustive]
+    Environment { variable: &'static str, value: String, expected: &'static str },
 }
 
 impl Error {
@@ -77,7 +81,7 @@ impl Error {
                 _ => Code::Unknown,
             },
             Self::InFile { cause, .. } => cause.code(),
-            Self::WrongArray { .. } | Self::Mismatch(_) => Code::InvalidArgument,
+            Self::WrongArray { .. } | Self::Mismatch(_) | Self::Environment { .. } => Code::InvalidArgument,
         }
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo::{self, Executable, WORKSPACE, cargo};
 use crate::process::{Checked, files, step};
 use crate::tools::{self, Environment};
-use crate::{demo, jax, spirv};
+use crate::{api, demo, jax, spirv};
 
 pub(crate) fn run() -> Result<()> {
     let [main_driver, swiftshader, wide] = step("drivers", || {
@@ -24,6 +24,8 @@ pub(crate) fn run() -> Result<()> {
         cargo("doc").args(everything).args(["--lib", "--no-deps"]).env("RUSTDOCFLAGS", "-D warnings").run()
     })?;
     let built = step("build", || cargo::build(&[&WORKSPACE[..], &["--all-targets"]].concat()))?;
+    let cli = cargo::cli(&built)?;
+    step("released API", || api::check(&cli))?;
     step("tests", || cargo("test").args(WORKSPACE).arg("--no-fail-fast").envs(main_driver.clone()).run())?;
     step("device tests on SwiftShader", || test_again(&built, &swiftshader))?;
     step("GPU schedules with subgroups of 16", || {
@@ -32,7 +34,6 @@ pub(crate) fn run() -> Result<()> {
         let tests = built.iter().find(|built| built.name == "end_to_end").context("no end-to-end tests were built")?;
         filters.iter().try_for_each(|program| tests.test(&["--exact", &format!("{program}::gpu")], &wide))
     })?;
-    let cli = cargo::cli(&built)?;
     spirv::run(&cli, spirv::Glsl::Check)?;
     step("JAX", || jax::test(&main_driver))?;
     step("demo", || demo::show(&cli, &main_driver))

@@ -1,6 +1,7 @@
 //! The project's own commands. Each installs what it needs and says so.
 
 mod amd;
+mod api;
 mod bench;
 mod cargo;
 mod ci;
@@ -23,7 +24,9 @@ usage: cargo xtask COMMAND
 
   demo    Run a small transformer on the best device
   bench   Time the benchmark, or the named workloads, beside IREE and XLA; a whole run updates docs/performance.md
-  ci      Everything that a change must pass: lints, docs, tests on two drivers, `jax` and `spirv --check`
+  ci      Everything that a change must pass: lints, docs, tests on two drivers, `api`, `jax` and `spirv --check`
+  api     Fail if something that the last release promised is gone: a Rust item, a flag, a C field or a Python name
+            --release   make today's interfaces the promised ones
   jax     Build the Python wheel, and run the JAX tests against it
   fuzz    Compare random programs on each driver with the interpreter, until one differs
             FIRST..END   the seeds, in place of 0..20000
@@ -46,8 +49,13 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &[&str]) -> Result<()> {
+    if std::env::var_os(api::AS_RUSTDOC).is_some() {
+        return api::run_rustdoc();
+    }
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     match arguments {
+        ["api"] => api::check(&cargo::build_cli("dev")?),
+        ["api", "--release"] => api::release(&cargo::build_cli("dev")?),
         ["bench", workloads @ ..] => bench::run(&cargo::build_cli("release")?, workloads),
         [amd::STATISTICS, folder] => amd::print_statistics(folder),
         ["ci"] => ci::run(),

@@ -13,8 +13,6 @@ use rustc_hash::FxHashSet;
 use xlava_hlo::{Module, Op};
 use xlava_target::Target;
 
-pub(crate) use self::cost::operations;
-
 /// Leaves only fusions, views, control flow and the runtime's own operations outside fusions.
 ///
 /// Without `merge`, each operation gets a fusion to itself.
@@ -26,9 +24,9 @@ pub(crate) fn run(module: &mut Module, target: &Target, merge: bool) {
         let control =
             module[id].instructions().iter().filter(|it| matches!(it.op, Op::While { .. } | Op::Conditional { .. }));
         pending.extend(control.flat_map(|it| it.op.called()).filter(|&callee| seen.insert(callee)));
-        let fates = decide::fates(module, id, target, merge);
+        let placements = decide::placements(module, id, target, merge);
         let body = std::mem::take(&mut module[id]);
-        module[id] = outline::apply(module, &body, &fates);
+        module[id] = outline::apply(module, &body, &placements);
         module[id].prune(|it| !matches!(it.op, Op::Fusion(_)) && has_effect(&it.op));
     }
     module.remove_dead_computations();

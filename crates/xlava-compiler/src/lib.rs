@@ -11,22 +11,31 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod access;
-mod emit;
-mod error;
-mod expand;
+// Each of these imports only those that follow it, and a test holds that. See docs/architecture.md.
+mod pipeline;
+
+mod dispatch;
+
+mod codegen;
+
 mod fusion;
-mod lower;
-mod ordering;
+
+mod legalize;
+
+mod schedule;
+
 mod passes;
-mod reductions;
+
+mod analysis;
+
+mod error;
 
 use xlava_hlo::Module;
 use xlava_program::Program;
 use xlava_target::Target;
 
+pub use dispatch::Candidates;
 pub use error::Error;
-pub use lower::Candidates;
 
 /// Choices that are the user's rather than the target's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +54,7 @@ impl Default for Options {
 
 /// Compiles a module to a validated program.
 pub fn compile(module: &Module, target: &Target, options: &Options) -> Result<Program, Error> {
-    lower::program(&optimize(module, target, options)?, target, options.optimize, None)
+    dispatch::program(&optimize(module, target, options)?, target, options.optimize, None)
 }
 
 /// Like [`compile`], but where a fusion has several schedules, `choose` gives the position of the one to use.
@@ -55,26 +64,23 @@ pub fn compile_choosing(
     options: &Options,
     mut choose: impl FnMut(&Candidates) -> usize,
 ) -> Result<Program, Error> {
-    lower::program(&optimize(module, target, options)?, target, options.optimize, Some(&mut choose))
+    dispatch::program(&optimize(module, target, options)?, target, options.optimize, Some(&mut choose))
 }
 
 /// The first half of [`compile`]: the module simplified and fused, so that each fusion is one kernel or, if it
 /// is small, a part of one.
 pub fn optimize(module: &Module, target: &Target, options: &Options) -> Result<Module, Error> {
-    module.verify()?;
-    let mut module = module.clone();
-    passes::canonicalize(&mut module)?;
-    expand::run(&mut module)?;
-    if options.optimize {
-        passes::optimize(&mut module);
-    } else {
-        passes::legalize(&mut module);
-    }
-    reductions::run(&mut module, target)?;
-    ordering::run(&mut module, target)?;
-    // Thunks and profiles go by these names.
-    module.make_names_unique();
-    fusion::run(&mut module, target, options.optimize);
-    debug_assert_eq!(module.verify().map_err(|error| error.to_string()), Ok(()));
-    Ok(module)
+    optimize_observing(module, target, options, |_, _| ())
+}
+
+/// Like [`optimize`], but shows `observe` the name of each pass and the module that it leaves.
+///
+/// The passes and their names may change from one release to the next.
+pub fn optimize_observing(
+    module: &Module,
+    target: &Target,
+    options: &Options,
+    mut observe: impl FnMut(&str, &Module),
+) -> Result<Module, Error> {
+    pipeline::run(module, target, options, &mut observe)
 }

@@ -5,6 +5,7 @@
 
 mod canonicalize;
 mod conditionals;
+mod expand;
 mod graph;
 mod loops;
 mod optimize;
@@ -14,4 +15,5 @@ mod tests;
 mod trip_count;
 
 pub(crate) use canonicalize::canonicalize;
-pub(crate) use optimize::{legalize, optimize};
+pub(crate) use expand::{inline, run as expand};
+pub(crate) use optimize::{normalize, optimize};

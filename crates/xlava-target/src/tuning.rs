@@ -32,7 +32,7 @@ pub struct Tuning {
     pub dispatch_cost: u32,
     /// The operations that a single workgroup does in the time of a dispatch. Smaller steps share one.
     #[doc(hidden)]
-    pub resident_work: u32,
+    pub persistent_work: u32,
     /// The most SPIR-V words in a merged kernel. Drivers take more than linear time to compile one.
     #[doc(hidden)]
     pub merged_words: u32,
@@ -66,7 +66,7 @@ impl Tuning {
                 load_cost: 32,
                 store_cost: 32,
                 dispatch_cost: 8 << 20,
-                resident_work: 16 << 10,
+                persistent_work: 16 << 10,
                 merged_words: 48 << 10,
                 largest_tile: 64,
                 uses_matrices: false,
@@ -82,7 +82,7 @@ impl Tuning {
                 load_cost: 24,
                 store_cost: 24,
                 dispatch_cost: 512 << 10,
-                resident_work: 1 << 20,
+                persistent_work: 1 << 20,
                 merged_words: 48 << 10,
                 largest_tile: 64,
                 uses_matrices: false,

@@ -1,27 +1,11 @@
-//! What it costs to compute an element, in simple machine operations.
+//! What it costs to compute an element together with its producers.
 
 use xlava_hlo::{Computation, Instruction, InstructionId, InstructionMap, Module, Op};
-use xlava_target::Tuning;
 
 use super::decide::{Role, role};
-use crate::access::{Fold, Method, count, dims, keeps_each_element};
-use crate::emit::elementwise;
-
-/// The arithmetic in one element of `it`, or in one term if it is a fold. Moving an element takes none.
-pub(crate) fn operations(module: &Module, body: &Computation, it: &Instruction) -> usize {
-    match &it.op {
-        // Reading narrow data and widening it is cheaper than reading it wide.
-        Op::Convert if it.shape.byte_size() > body[it.operands[0]].shape.byte_size() => 0,
-        op if op.is_elementwise() => elementwise::cost(op, body[it.operands[0]].array().element_type()) as usize,
-        Op::Dot(_) | Op::Convolution(_) | Op::Iota { .. } => 1,
-        Op::Gather(_) | Op::DynamicUpdateSlice => 2,
-        Op::Concatenate { .. } => it.operands.len(),
-        op => {
-            let called = op.called().into_iter().map(|callee| &module[callee]);
-            called.flat_map(|callee| callee.instructions().iter().map(|it| operations(module, callee, it))).sum()
-        }
-    }
-}
+use crate::analysis::cost::operations;
+use crate::analysis::{Method, Reduction, count, dims, keeps_each_element};
+use crate::schedule::CostModel;
 
 /// An instruction together with the producers that would follow it into a fusion.
 #[derive(Clone, Default)]
@@ -34,7 +18,7 @@ pub(super) struct Tree {
     /// Whether it is an epilogue: it maps, one to one, a product or a reduction that nothing else needs, or the sum of
     /// the few parts that one was cut into.
     pub is_epilogue: bool,
-    /// The product of the terms of the short folds on its longest path. Each writes out all below it once for each term.
+    /// The product of the terms of the short reductions on its longest path. Each writes out all below it once for each term.
     unrolled: usize,
 }
 
@@ -43,6 +27,9 @@ const MOST_INPUTS: usize = 16;
 
 /// So little arithmetic that repeating it is never worth a store.
 const NEGLIGIBLE: usize = 4;
+
+/// An array that is this many times smaller than the result stays in cache, and is as many times cheaper to read.
+const CACHED_RATIO: usize = 4;
 
 const MOST_UNROLLED: usize = 27;
 
@@ -56,7 +43,7 @@ impl Tree {
         self.inputs.is_empty() && self.operations <= NEGLIGIBLE
     }
 
-    /// Whether it has to be stored, since more folds around it would multiply the size of its code.
+    /// Whether it has to be stored, since more reductions around it would multiply the size of its code.
     pub(super) fn is_too_unrolled(&self) -> bool {
         self.unrolled > MOST_UNROLLED
     }
@@ -75,9 +62,11 @@ pub(super) fn access(it: &Instruction, cost: u32) -> usize {
 }
 
 /// A guess, made before any decision, at the tree of each instruction.
-pub(super) fn trees(module: &Module, body: &Computation, tuning: &Tuning) -> InstructionMap<Tree> {
+pub(super) fn trees(module: &Module, body: &Computation, costs: &CostModel) -> InstructionMap<Tree> {
     let (users, mut trees) = (body.users(), InstructionMap::<Tree>::default());
-    let leads = |id: InstructionId| Fold::of(body, &body[id]).is_some_and(|fold| fold.method() != Method::Inline);
+    let leads = |id: InstructionId| {
+        Reduction::of(body, &body[id]).is_some_and(|reduction| reduction.method() != Method::Inline)
+    };
     let follows = |id: InstructionId, tree: &Tree| {
         let repeatable = tree.inputs.len() <= 1 && tree.operations <= NEGLIGIBLE;
         role(body, &body[id]) == Role::Element && !leads(id) && (users[id].len() == 1 || repeatable)
@@ -86,21 +75,17 @@ pub(super) fn trees(module: &Module, body: &Computation, tuning: &Tuning) -> Ins
         let mut tree = Tree::default();
         if role(body, it) == Role::Element {
             tree.operations = operations(module, body, it);
-            let fold = Fold::of(body, it);
-            let joins_parts =
-                matches!(it.op, Op::Reduce { .. }) && fold.as_ref().is_some_and(|fold| fold.method() == Method::Inline);
+            let reduction = Reduction::of(body, it);
+            let joins_parts = matches!(it.op, Op::Reduce { .. })
+                && reduction.as_ref().is_some_and(|reduction| reduction.method() == Method::Inline);
             for &operand in &it.operands {
                 let (from, size) = (&trees[operand], count(dims(&body[operand].shape)));
-                // An array that is much smaller than the result stays in cache.
-                let discount = if size * 4 <= count(dims(&it.shape)) { 4 } else { 1 };
+                let discount = if size * CACHED_RATIO <= count(dims(&it.shape)) { CACHED_RATIO } else { 1 };
                 if follows(operand, from) && (discount == 1 || from.operations <= NEGLIGIBLE) {
                     tree.operations += from.operations;
                     from.inputs.iter().for_each(|&(input, cost)| tree.read((input, cost / discount)));
                 } else {
-                    tree.read((
-                        operand,
-                        if size == 1 { 0 } else { access(&body[operand], tuning.load_cost) / discount },
-                    ));
+                    tree.read((operand, if size == 1 { 0 } else { access(&body[operand], costs.load) / discount }));
                 }
                 let is_as_large = size == count(dims(&it.shape));
                 if is_as_large {
@@ -111,11 +96,11 @@ pub(super) fn trees(module: &Module, body: &Computation, tuning: &Tuning) -> Ins
             }
             let inlinable = it.operands.iter().map(|&operand| &trees[operand]).filter(|tree| !tree.is_too_unrolled());
             tree.unrolled = inlinable.map(|tree| tree.unrolled).fold(1, usize::max);
-            if let Some(fold) = fold {
-                let terms = count(&fold.terms);
-                tree.unrolled = if fold.method() == Method::Inline { tree.unrolled * terms } else { 1 };
+            if let Some(reduction) = reduction {
+                let terms = count(&reduction.terms);
+                tree.unrolled = if reduction.method() == Method::Inline { tree.unrolled * terms } else { 1 };
                 tree.operations = tree.operations.saturating_add(tree.cost().saturating_mul(terms.saturating_sub(1)));
-                tree.reduced_terms = if fold.method() == Method::Reduction { terms } else { 0 };
+                tree.reduced_terms = if reduction.method() == Method::Reduce { terms } else { 0 };
             }
         }
         trees.push(tree);

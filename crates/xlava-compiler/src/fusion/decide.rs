@@ -7,11 +7,15 @@
 use rustc_hash::FxHashSet;
 use xlava_hlo::{Computation, ComputationId, Instruction, InstructionId, InstructionMap, Module, Op};
 use xlava_kernel::Index;
-use xlava_target::{Schedules, Target, Tuning};
+use xlava_target::Target;
 
 use super::cost::{self, Tree};
-use crate::access::{Attention, Fold, Method, Need, Point, Unknowns, axes_of, count, dims, keeps_each_element, pick};
-use crate::ordering::Step;
+use crate::analysis::Intrinsic;
+use crate::analysis::cost::operations;
+use crate::analysis::{
+    Attention, Method, Need, Point, Reduction, Unknowns, axes_of, count, dims, keeps_each_element, pick,
+};
+use crate::schedule::CostModel;
 
 // Bounds on a kernel, which keep the driver's compile time and our own in check.
 const MOST_OPERATIONS: usize = 2000;
@@ -20,6 +24,8 @@ const MOST_DEPTH: usize = 48;
 const MOST_INDEX_ATOMS: u32 = 96;
 const MOST_REDUCTIONS: usize = 4;
 const MOST_OUTPUTS: usize = 8;
+/// A row may be this many times as long as its reduction, even if there are few rows.
+const MOST_RESULTS_PER_TERM: usize = 4;
 /// How many times the code for one instruction may be repeated, over all kernels.
 const MOST_COPIES: usize = 32;
 
@@ -36,9 +42,9 @@ pub(super) enum Role {
 
 pub(super) fn role(body: &Computation, it: &Instruction) -> Role {
     match &it.op {
-        op if matches!(op, Op::Scatter { .. }) || Step::of(op).is_some() => Role::Root,
+        op if matches!(op, Op::Scatter { .. }) || Intrinsic::of(op).is_some() => Role::Root,
         Op::Constant(literal) if literal.shape().element_count() > 1 => Role::Outside,
-        Op::GetTupleElement(_) if Fold::of(body, &body[it.operands[0]]).is_none() => Role::Outside,
+        Op::GetTupleElement(_) if Reduction::of(body, &body[it.operands[0]]).is_none() => Role::Outside,
         Op::Parameter(_) | Op::Tuple | Op::Bitcast | Op::Copy | Op::OptBarrier | Op::AfterAll | Op::AddDependency => {
             Role::Outside
         }
@@ -60,7 +66,7 @@ pub(super) fn updated_operands(it: &Instruction) -> usize {
 
 /// What becomes of an instruction. A free one may be both stored and inlined.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Fate {
+pub(super) struct Placement {
     /// It stays in the computation: as the root of a fusion if `leads`, and otherwise as it is.
     pub stored: bool,
     pub leads: bool,
@@ -68,9 +74,11 @@ pub(super) struct Fate {
     pub inlined: bool,
     /// The root whose fusion computes it and stores it too, as a further result.
     pub host: Option<InstructionId>,
+    /// If it leads a fusion, the reduction or product that dominates that.
+    pub hero: Option<InstructionId>,
 }
 
-impl Fate {
+impl Placement {
     /// Whether each fusion that needs it has its own copy. What is neither stored nor inlined is never read, like an
     /// empty part of a concatenate, but it is copied to keep the fusion well formed.
     pub(super) fn is_copied(&self) -> bool {
@@ -78,22 +86,24 @@ impl Fate {
     }
 }
 
-/// The operation that picks a kernel's emitter.
+/// What has claimed a kernel's loops for itself.
 #[derive(PartialEq)]
-enum Hero {
-    Undecided,
+enum Claim {
+    None,
     /// Reductions, each computed once for each point along these axes of the root.
     Reductions {
         axes: Vec<usize>,
         count: usize,
     },
-    /// One that admits no other.
-    Taken,
+    /// An operation that admits no other.
+    Exclusive,
 }
 
 struct Group {
     root: InstructionId,
-    hero: Hero,
+    claim: Claim,
+    /// The last of the reductions or products that made the claim.
+    hero: Option<InstructionId>,
     operations: usize,
     outputs: usize,
 }
@@ -116,7 +126,7 @@ struct Sweep<'a> {
     module: &'a Module,
     body: &'a Computation,
     target: &'a Target,
-    tuning: &'a Tuning,
+    costs: CostModel,
     merge: bool,
     users: InstructionMap<Vec<InstructionId>>,
     /// What an attention's kernel computes on the way to its scores.
@@ -126,7 +136,7 @@ struct Sweep<'a> {
     /// The values that something updates in place.
     updated: FxHashSet<InstructionId>,
     uses: InstructionMap<Vec<Use>>,
-    fates: InstructionMap<Fate>,
+    placements: InstructionMap<Placement>,
     /// The first instruction to stay in the computation that needs each value.
     first_needed: InstructionMap<InstructionId>,
     groups: Vec<Group>,
@@ -134,35 +144,43 @@ struct Sweep<'a> {
     arms: usize,
 }
 
-pub(super) fn fates(module: &Module, id: ComputationId, target: &Target, merge: bool) -> InstructionMap<Fate> {
-    let (body, tuning) = (&module[id], &target.tuning);
+pub(super) fn placements(
+    module: &Module,
+    id: ComputationId,
+    target: &Target,
+    merge: bool,
+) -> InstructionMap<Placement> {
+    let (body, costs) = (&module[id], CostModel::of(target));
     let mut sweep = Sweep {
         module,
         body,
         target,
-        tuning,
+        costs,
         merge,
         users: body.users(),
         scoring: FxHashSet::default(),
         is_entry: id == module.entry_id(),
-        trees: cost::trees(module, body, tuning),
+        trees: cost::trees(module, body, &costs),
         updated: body.instructions().iter().flat_map(|it| &it.operands[..updated_operands(it)]).copied().collect(),
         uses: body.table(Vec::new()),
-        fates: body.table(Fate::default()),
+        placements: body.table(Placement::default()),
         first_needed: body.table(body.root()),
         groups: Vec::new(),
         unknowns: Unknowns::default(),
         arms: 0,
     };
-    sweep.fates[body.root()].stored = true;
+    sweep.placements[body.root()].stored = true;
     body.ids().rev().for_each(|id| sweep.visit(id));
-    // An element of a reduction's results goes wherever the reduction does.
-    let mut fates = sweep.fates;
-    for (id, it) in body.iter().filter(|(_, it)| matches!(it.op, Op::GetTupleElement(_))) {
-        let Fate { stored, inlined, .. } = fates[it.operands[0]];
-        fates[id] = Fate { stored, inlined, ..Fate::default() };
+    let mut placements = sweep.placements;
+    for group in &sweep.groups {
+        placements[group.root].hero = group.hero;
     }
-    fates
+    // An element of a reduction's results goes wherever the reduction does.
+    for (id, it) in body.iter().filter(|(_, it)| matches!(it.op, Op::GetTupleElement(_))) {
+        let Placement { stored, inlined, .. } = placements[it.operands[0]];
+        placements[id] = Placement { stored, inlined, ..Placement::default() };
+    }
+    placements
 }
 
 impl Sweep<'_> {
@@ -170,7 +188,7 @@ impl Sweep<'_> {
         let it = &self.body[id];
         let mut uses = std::mem::take(&mut self.uses[id]);
         let role = role(self.body, it);
-        let stored = self.fates[id].stored;
+        let stored = self.placements[id].stored;
         let inlined = match &it.op {
             _ if role != Role::Element => false,
             Op::Constant(_) => true,
@@ -184,14 +202,14 @@ impl Sweep<'_> {
         let stays = role == Role::Outside || matches!(it.op, Op::Constant(_) | Op::GetTupleElement(_) | Op::Reshape);
         let may_join = self.merge && stored && !inlined && !stays && role == Role::Element;
         let host = may_join.then(|| self.find_host(id, &mut uses)).flatten();
-        let fate = Fate { stored, inlined, leads: stored && !stays && host.is_none(), host };
-        self.fates[id] = fate;
+        let placement = Placement { stored, inlined, leads: stored && !stays && host.is_none(), host, hero: None };
+        self.placements[id] = placement;
         if inlined || host.is_some() {
             uses.iter().for_each(|used| self.inline(id, used));
         }
         if stored && stays {
             self.store(&it.operands);
-        } else if fate.leads {
+        } else if placement.leads {
             self.lead(id);
         }
         let place = if stored && host.is_none() { id } else { self.first_needed[id] };
@@ -216,22 +234,24 @@ impl Sweep<'_> {
     }
 
     fn store(&mut self, operands: &[InstructionId]) {
-        operands.iter().for_each(|&operand| self.fates[operand].stored = true);
+        operands.iter().for_each(|&operand| self.placements[operand].stored = true);
     }
 
     /// Starts the kernel that stores `id`.
     fn lead(&mut self, id: InstructionId) {
         let it = &self.body[id];
         let whole = dims(&it.shape);
-        let hero = match Fold::of(self.body, it).map(|fold| fold.method()) {
-            Some(Method::Reduction) => {
-                Hero::Reductions { axes: (0..whole.len()).filter(|&axis| whole[axis] > 1).collect(), count: 1 }
+        let method = Reduction::of(self.body, it).map(|reduction| reduction.method());
+        let hero = matches!(method, Some(Method::Reduce | Method::Gemm)).then_some(id);
+        let claim = match method {
+            Some(Method::Reduce) => {
+                Claim::Reductions { axes: (0..whole.len()).filter(|&axis| whole[axis] > 1).collect(), count: 1 }
             }
-            Some(Method::Tiles) => Hero::Taken,
-            _ if updated_operands(it) > 0 || role(self.body, it) == Role::Root => Hero::Taken,
-            _ => Hero::Undecided,
+            Some(Method::Gemm) => Claim::Exclusive,
+            _ if updated_operands(it) > 0 || role(self.body, it) == Role::Root => Claim::Exclusive,
+            _ => Claim::None,
         };
-        self.groups.push(Group { root: id, hero, operations: 0, outputs: 1 });
+        self.groups.push(Group { root: id, claim, hero, operations: 0, outputs: 1 });
         let (group, at) = (self.groups.len() - 1, Unknowns::any_point(whole));
         let mut used = Use { group, arm: 0, at, times: count(whole) as f64, depth: 0, direct: true };
         self.store(&it.operands[..updated_operands(it)]);
@@ -249,12 +269,11 @@ impl Sweep<'_> {
         let it = &self.body[id];
         self.groups[used.group].operations += self.code_size(it);
         let Some(mut needs) = self.unknowns.needs(self.body, it, &used.at) else { return self.store(&it.operands) };
-        if Fold::of(self.body, it).is_some_and(|fold| fold.method() == Method::Tiles) {
+        if Reduction::of(self.body, it).is_some_and(|reduction| reduction.method() == Method::Gemm) {
             // A tile reads each factor once for all its results.
-            let tile = if self.tuning.schedules == Schedules::Gpu { self.tuning.largest_tile } else { 4 };
             for need in &mut needs {
                 let once = count(dims(&self.body[need.operand].shape)) as f64 / used.times;
-                need.times = (need.times / f64::from(tile)).max(once);
+                need.times = (need.times / f64::from(self.costs.factor_reuse)).max(once);
             }
             // The softmax is then never read, and the kernel needs each score once.
             let attention = Attention::find(self.module, self.body, &self.users, it, self.target);
@@ -273,7 +292,7 @@ impl Sweep<'_> {
         for Need { operand, at, times, in_branch } in needs {
             if role(self.body, &self.body[operand]) != Role::Element || matches!(self.body[operand].op, Op::Constant(_))
             {
-                self.fates[operand].stored |= role(self.body, &self.body[operand]) != Role::Element;
+                self.placements[operand].stored |= role(self.body, &self.body[operand]) != Role::Element;
                 continue;
             }
             self.arms += usize::from(in_branch);
@@ -297,7 +316,7 @@ impl Sweep<'_> {
     }
 
     fn code_size(&self, it: &Instruction) -> usize {
-        1 + cost::operations(self.module, self.body, it)
+        1 + operations(self.module, self.body, it)
     }
 
     fn fits(&self, it: &Instruction, uses: &[Use]) -> bool {
@@ -313,23 +332,24 @@ impl Sweep<'_> {
         is_splat || uses.iter().all(fits)
     }
 
-    /// Whether the kernels that use `id` should compute it. If so, their heroes and `uses` are brought up to date.
+    /// Whether the kernels that use `id` should compute it. If so, their claims and `uses` are brought up to date.
     fn admit(&mut self, id: InstructionId, uses: &mut [Use]) -> bool {
         let it = &self.body[id];
         if uses.is_empty() || uses.len() > MOST_COPIES || !self.fits(it, uses) || self.spoils_an_update(it) {
             return false;
         }
-        match Fold::of(self.body, it).map(|fold| fold.method()) {
+        match Reduction::of(self.body, it).map(|reduction| reduction.method()) {
             Some(Method::Inline) if self.trees[id].is_too_unrolled() => false,
-            Some(Method::Tiles) => {
-                let hero = &mut self.groups[uses[0].group].hero;
-                let admitted = uses.len() == 1 && uses[0].direct && *hero == Hero::Undecided;
+            Some(Method::Gemm) => {
+                let group = &mut self.groups[uses[0].group];
+                let admitted = uses.len() == 1 && uses[0].direct && group.claim == Claim::None;
                 if admitted {
-                    *hero = Hero::Taken;
+                    group.claim = Claim::Exclusive;
+                    group.hero = Some(id);
                 }
                 admitted
             }
-            Some(Method::Reduction) => self.compute_per_row(id, uses, 1),
+            Some(Method::Reduce) => self.compute_per_row(id, uses, 1),
             _ => {
                 (self.trees[id].reduced_terms > 0 && self.compute_per_row(id, uses, 0))
                     || self.is_cheaper_inlined(id, uses)
@@ -357,11 +377,11 @@ impl Sweep<'_> {
         let Some(axes) = axes_of(&uses[0].at, whole.len()).filter(|_| agree) else { return false };
         let rows = count(&pick(whole, &axes));
         // The lanes that reduce a row also write it, so few long rows would leave the device idle.
-        let balanced =
-            count(whole) / rows.max(1) <= 4 * self.trees[id].reduced_terms || rows >= self.tuning.parallelism as usize;
-        let before = match &group.hero {
-            Hero::Undecided => 0,
-            Hero::Reductions { axes: chosen, count } if *chosen == axes => *count,
+        let balanced = count(whole) / rows.max(1) <= MOST_RESULTS_PER_TERM * self.trees[id].reduced_terms
+            || rows >= self.costs.parallelism;
+        let before = match &group.claim {
+            Claim::None => 0,
+            Claim::Reductions { axes: chosen, count } if *chosen == axes => *count,
             _ => return false,
         };
         if rows > count(dims(&self.body[id].shape)) || !balanced || before + reductions > MOST_REDUCTIONS {
@@ -369,7 +389,8 @@ impl Sweep<'_> {
         }
         // What merely follows a reduction claims nothing, since the reduction may yet be stored.
         if reductions > 0 {
-            group.hero = Hero::Reductions { axes, count: before + reductions };
+            group.claim = Claim::Reductions { axes, count: before + reductions };
+            group.hero.get_or_insert(id);
         }
         let share = rows as f64 / uses.len() as f64;
         uses.iter_mut().for_each(|used| used.times = share);
@@ -384,12 +405,12 @@ impl Sweep<'_> {
         if self.trees[id].is_epilogue && (uses.len() > 1 || times > size) {
             return false;
         }
-        let [load, store] = [self.tuning.load_cost, self.tuning.store_cost].map(|cost| cost::access(it, cost) as f64);
+        let [load, store] = [self.costs.load, self.costs.store].map(|cost| cost::access(it, cost) as f64);
         // A kernel that goes over a row several times finds its inputs still in the cache.
         let is_by_rows = |used: &Use| used.group == uses[0].group && used.times <= size;
         let is_cached =
-            matches!(self.groups[uses[0].group].hero, Hero::Reductions { .. }) && uses.iter().all(is_by_rows);
+            matches!(self.groups[uses[0].group].claim, Claim::Reductions { .. }) && uses.iter().all(is_by_rows);
         let compute = if is_cached { self.trees[id].operations } else { self.trees[id].cost() } as f64;
-        times * compute <= f64::from(self.tuning.dispatch_cost) + size * (compute + store) + times * load
+        times * compute <= self.costs.dispatch as f64 + size * (compute + store) + times * load
     }
 }

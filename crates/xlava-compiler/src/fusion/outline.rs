@@ -6,14 +6,15 @@ use xlava_hlo::{
 };
 use xlava_shape::{Shape, ShapeIndex};
 
-use super::decide::{Fate, updated_operands};
-use crate::access::{Fold, Method};
+use super::decide::{Placement, updated_operands};
+use crate::analysis::{Method, Reduction};
 
 /// The computation that replaces `body`. The fusions' own computations are added to `module`.
-pub(super) fn apply(module: &mut Module, body: &Computation, fates: &InstructionMap<Fate>) -> Computation {
+pub(super) fn apply(module: &mut Module, body: &Computation, placements: &InstructionMap<Placement>) -> Computation {
     let (mut outer, mut moved) = (Computation::new(&body.name), body.table(None));
-    for (id, it) in body.iter().filter(|(id, _)| fates[*id].stored && fates[*id].host.is_none()) {
-        let (mut new, results) = if fates[id].leads { fusion(module, body, fates, id) } else { (it.clone(), vec![id]) };
+    for (id, it) in body.iter().filter(|(id, _)| placements[*id].stored && placements[*id].host.is_none()) {
+        let (mut new, results) =
+            if placements[id].leads { fusion(module, body, placements, id) } else { (it.clone(), vec![id]) };
         new.operands.iter_mut().for_each(|operand| *operand = moved[*operand].expect("operands are stored"));
         let new = outer.push(new);
         for (position, &result) in results.iter().enumerate() {
@@ -29,14 +30,14 @@ pub(super) fn apply(module: &mut Module, body: &Computation, fates: &Instruction
 fn fusion(
     module: &mut Module,
     body: &Computation,
-    fates: &InstructionMap<Fate>,
+    placements: &InstructionMap<Placement>,
     root: InstructionId,
 ) -> (Instruction, Vec<InstructionId>) {
     let in_place = updated_operands(&body[root]);
     let (mut members, mut seen, mut pending) =
         (vec![root], FxHashSet::default(), body[root].operands[in_place..].to_vec());
     while let Some(id) = pending.pop() {
-        if (fates[id].is_copied() || fates[id].host == Some(root)) && seen.insert(id) {
+        if (placements[id].is_copied() || placements[id].host == Some(root)) && seen.insert(id) {
             members.push(id);
             pending.extend(&body[id].operands);
         }
@@ -59,20 +60,17 @@ fn fusion(
         new.operands = own.iter().copied().chain(others).collect();
         moved.insert(id, fused.push(new));
     }
-    let results: Vec<_> = members.iter().copied().filter(|&id| id == root || fates[id].host == Some(root)).collect();
+    let results: Vec<_> =
+        members.iter().copied().filter(|&id| id == root || placements[id].host == Some(root)).collect();
     let mut shape = body[root].shape.clone();
     if results.len() > 1 {
         shape = Shape::tuple(results.iter().map(|&id| body[id].shape.clone()));
         fused.push(Instruction::new(Op::Tuple, Vec::from_iter(results.iter().map(|id| moved[id])), shape.clone()));
     }
 
-    // Profiles and errors name a fusion after the operation that dominates it.
-    let method = |id: InstructionId| {
-        Fold::of(body, &body[id]).map(|fold| fold.method()).filter(|&method| method != Method::Inline)
-    };
-    let hero = members.iter().rev().find_map(|&id| Some((id, method(id)?)));
-    let kind = match hero {
-        Some((_, Method::Tiles)) => FusionKind::Output,
+    let hero = placements[root].hero;
+    let kind = match hero.and_then(|id| Reduction::of(body, &body[id])).map(|reduction| reduction.method()) {
+        Some(Method::Gemm) => FusionKind::Output,
         Some(_) => FusionKind::Input,
         None => FusionKind::Loop,
     };
@@ -82,6 +80,7 @@ fn fusion(
         operand,
         operand_index: ShapeIndex::default(),
     }));
-    let origin = &body[hero.map_or(root, |(id, _)| id)];
+    // Profiles and errors name a fusion after the operation that dominates it.
+    let origin = &body[hero.unwrap_or(root)];
     (Instruction::new(Op::Fusion(Box::new(fusion)), operands, shape).named_after(origin), results)
 }

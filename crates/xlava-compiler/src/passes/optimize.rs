@@ -9,7 +9,7 @@ use super::{conditionals, loops, simplify};
 /// A fact crosses one level of loops or conditionals in a round. Stopping early loses only speed.
 const MAX_ROUNDS: usize = 16;
 
-/// Simplifies a canonical module, keeping it canonical, and does all that [`legalize`] does.
+/// Simplifies a canonical module, keeping it canonical, and does all that [`normalize`] does.
 ///
 /// No result changes by a bit, except through the order of a sum, the payload of a NaN, or a folded constant or
 /// `1 - x²` being more accurate than a device would make it.
@@ -24,7 +24,7 @@ pub(crate) fn optimize(module: &mut Module) {
 /// - A constant with dimensions is not the same in all its elements.
 /// - The `dimensions` of a `broadcast` or a `reduce` ascend.
 /// - Names are unique.
-pub(crate) fn legalize(module: &mut Module) {
+pub(crate) fn normalize(module: &mut Module) {
     run(module, false);
 }
 

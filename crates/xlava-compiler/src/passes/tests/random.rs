@@ -6,7 +6,7 @@ use xlava_shape::ElementType::{self, BF16, F16, F32, F64, Pred, S8, S32, U8, U32
 use xlava_shape::Shape;
 
 use super::{random_array, transformed};
-use crate::passes::{legalize, optimize};
+use crate::passes::{normalize, optimize};
 
 const TYPES: [ElementType; 9] = [F32, F32, F64, F16, BF16, S32, S8, U32, U8];
 
@@ -20,7 +20,7 @@ fn random_programs_keep_their_results_and_compute_on_no_empty_array() {
             let values = grow(b, rng, parameters, 12, 2);
             b.tuple(&values[values.len() - 3..])
         });
-        let new = transformed(&module.unwrap(), if seed % 8 == 0 { legalize } else { optimize });
+        let new = transformed(&module.unwrap(), if seed % 8 == 0 { normalize } else { optimize });
         for computation in new.computations() {
             for instruction in computation.instructions().iter().filter(|it| it.op != Op::Tuple) {
                 let is_empty = |&id: &InstructionId| computation[id].shape.as_array().is_some_and(|it| it.is_empty());

@@ -2,7 +2,7 @@ use insta::assert_snapshot;
 use xlava_hlo::Module;
 use xlava_shape::{ElementType::F32, Shape};
 
-use crate::passes::{canonicalize, legalize, optimize};
+use crate::passes::{canonicalize, normalize, optimize};
 
 const SUM: &str = "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  c = add(a, b) }";
 
@@ -198,7 +198,7 @@ fn nothing_computes_on_an_empty_array_even_without_optimisation() {
         g = gather(x, none), offset_dims={1}, collapsed_slice_dims={0}, index_vector_dim=1, slice_sizes={1,3}
         s = scatter(x, none, g), update_window_dims={1}, inserted_window_dims={0}, index_vector_dim=1, to_apply=sum
         all = tuple(n, r, d, c, u, p, s) }";
-    assert_snapshot!(super::check(legalize, &format!("{SUM} {main}")), @r"
+    assert_snapshot!(super::check(normalize, &format!("{SUM} {main}")), @r"
     sum {
       a = f32[] parameter(0)
       b = f32[] parameter(1)

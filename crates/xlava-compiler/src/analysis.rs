@@ -1,0 +1,24 @@
+//! Facts about HLO that hold on any target: indexing maps, contractions, reductions and costs.
+
+mod attention;
+mod comparator;
+mod contraction;
+pub(crate) mod cost;
+mod gemm;
+mod indexing;
+mod intrinsic;
+mod reduction;
+mod scatter;
+mod trace;
+
+pub(crate) use self::attention::Attention;
+pub(crate) use self::comparator::is_consistent;
+pub(crate) use self::contraction::{Contraction, Side, suits_tiles};
+pub(crate) use self::gemm::{Axis, Gemm, Matrix};
+pub(crate) use self::indexing::{
+    Point, Read, count, dims, joined, moved, pick, place, reinterpreted, reshape, update_origin, updated,
+};
+pub(crate) use self::intrinsic::{Intrinsic, IntrinsicKind};
+pub(crate) use self::reduction::{Method, Reduction, operator};
+pub(crate) use self::scatter::ScatterWindows;
+pub(crate) use self::trace::{Need, Trace, Unknowns, axes_of, keeps_each_element};

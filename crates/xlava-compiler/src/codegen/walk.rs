@@ -1,0 +1,98 @@
+//! Shares a range of positions among lanes.
+
+use xlava_kernel::{Bundle, Index, Kernel, Value};
+
+use crate::schedule::Distribution;
+
+/// Launches independent tasks, and calls `task` with the number of each.
+pub(super) fn distribute(k: &Kernel, distribution: Distribution, task: impl FnOnce(Index)) {
+    let Distribution { tasks, threads, workgroups, tasks_per_thread } = distribution;
+    k.launch(workgroups, threads, |workgroup, thread| {
+        k.repeat(tasks_per_thread, |step| {
+            let number = (workgroup * tasks_per_thread + step) * threads.count + thread;
+            k.when(k.below(&number, tasks), || task(number.within(tasks)));
+        });
+    });
+}
+
+/// One of the blocks of `size` positions that cover `0..extent`.
+///
+/// The last block steps back to end at the edge, over positions that are another's. Every block is then whole, so
+/// its addresses are one base plus constants.
+pub(super) struct Block {
+    start: Index,
+    /// Where the block would start if it did not step back.
+    own: Index,
+    extent: usize,
+}
+
+impl Block {
+    /// Block number `number`. It starts at a multiple of `alignment`, which must divide `size` and `extent`.
+    pub(super) fn new(number: &Index, size: usize, extent: usize, alignment: usize) -> Block {
+        let own = number * size;
+        Block {
+            start: (&own / alignment).clamp(0, (extent.saturating_sub(size) / alignment) as i64) * alignment,
+            own,
+            extent,
+        }
+    }
+
+    /// The `width` positions from `offset` on, which must be a multiple of it.
+    pub(super) fn run<'k>(&self, k: &'k Kernel, offset: impl Into<Index>, width: usize) -> Run<'k> {
+        let first = &self.start + offset;
+        let counts = k.below(&first, self.extent) & !k.below(&first, &self.own);
+        let first = (first / width).within(self.extent / width) * width;
+        Run { positions: (0..width).map(|offset| &first + offset).collect(), counts }
+    }
+}
+
+/// The positions that one lane takes in one step.
+pub(super) struct Run<'k> {
+    /// Consecutive, and always in range.
+    pub positions: Vec<Index>,
+    /// False past the end, where the positions repeat some that another lane has.
+    pub counts: Value<'k>,
+}
+
+/// Lanes take `0..extent` in runs of `width` positions, which must divide it.
+#[derive(Clone, Copy)]
+pub(super) struct Walk {
+    pub extent: usize,
+    pub width: usize,
+    pub lanes: usize,
+    /// The steps that are written out in the loop's body.
+    pub unroll: usize,
+    /// Whether each lane takes one stretch, to keep the order. Otherwise they take turns, which memory prefers.
+    pub in_order: bool,
+}
+
+impl Walk {
+    pub(super) fn steps(&self) -> usize {
+        (self.extent / self.width).div_ceil(self.lanes)
+    }
+
+    /// What `lane` takes in `step`.
+    pub(super) fn run<'k>(&self, k: &'k Kernel, step: &Index, lane: &Index) -> Run<'k> {
+        let runs = self.extent / self.width;
+        let run = if self.in_order { lane * self.steps() + step } else { step * self.lanes + lane };
+        let first = run.within(runs) * self.width;
+        Run { positions: (0..self.width).map(|offset| &first + offset).collect(), counts: k.below(run, runs) }
+    }
+
+    /// Passes `state` through `body` for each run of `lane`.
+    pub(super) fn fold<'k, T: Bundle<'k>>(
+        &self,
+        k: &'k Kernel,
+        lane: &Index,
+        state: T,
+        body: impl Fn(T, Run<'k>) -> T,
+    ) -> T {
+        let take = |state, step: Index| body(state, self.run(k, &step, lane));
+        // The loop has only steps in which every lane has work, so it needs no bounds check.
+        let full = if self.in_order { self.steps() } else { self.extent / self.width / self.lanes };
+        let rounds = full / self.unroll;
+        let round =
+            |round: Index, state| (0..self.unroll).fold(state, |state, step| take(state, &round * self.unroll + step));
+        (rounds * self.unroll..self.steps()).map(Index::from).fold(k.fold(rounds, state, round), take)
+    }
+}

@@ -1,0 +1,39 @@
+//! From a fused module and its memory plan to a validated [`Program`].
+
+mod candidates;
+mod footprint;
+mod jobs;
+mod merge;
+mod persistent;
+#[cfg(test)]
+mod tests;
+mod thunks;
+
+use xlava_buffers::Plan;
+use xlava_hlo::Module;
+use xlava_program::Program;
+use xlava_target::Target;
+
+pub use self::candidates::Candidates;
+use self::candidates::Choose;
+use crate::Error;
+
+/// Lowers a module in which every instruction that computes something is a fusion.
+///
+/// With `merge`, small steps share dispatches.
+pub(crate) fn program(
+    module: &Module,
+    target: &Target,
+    merge: bool,
+    choose: Option<&mut Choose>,
+) -> Result<Program, Error> {
+    let plan = Plan::new(module, target.limits.allocation_bytes)?;
+    let mut program = Program::new(&module.name, plan.signature).with_target(target);
+    program.allocations = plan.allocations;
+    let mut jobs = jobs::Jobs::new(module, &plan.schedule, target)?;
+    choose.into_iter().for_each(|choose| candidates::tune(&mut jobs, choose));
+    let body = thunks::Lowering::new(&jobs, &mut program).sequence(module.entry_id(), &plan.schedule)?;
+    merge::finish(&mut program, body, jobs, merge)?;
+    program.validate().map_err(|error| Error::Internal(error.to_string()))?;
+    Ok(program)
+}

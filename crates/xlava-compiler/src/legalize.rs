@@ -1,0 +1,16 @@
+//! Rewrites that depend on the target. Afterwards each operation is one that a single kernel can do well.
+
+mod arrange;
+mod ordering;
+mod scan;
+mod scatter;
+mod sort;
+mod split_convolution;
+mod split_k;
+mod split_reduction;
+#[cfg(test)]
+mod tests;
+mod windows;
+
+pub(crate) use self::ordering::run as order;
+pub(crate) use self::split_reduction::run as split_reductions;

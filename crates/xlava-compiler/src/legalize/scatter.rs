@@ -1,0 +1,205 @@
+//! Chooses how the updates of a scatter that meet are kept in order.
+//!
+//! Afterwards a scatter's two promises are the compiler's own, and pick its kernel. With `unique_indices` nothing meets.
+//! With `indices_are_sorted`, windows either coincide or are apart, and those that coincide are neighbours. With neither,
+//! the indices are few enough for an invocation to walk them all.
+
+use xlava_hlo::{BinaryOp, Builder, ComputationId, Op, Scatter, Value, other_dims};
+use xlava_shape::{ElementType, Shape};
+use xlava_target::Target;
+
+use super::arrange::{pad_along, permute, position_type, regroup, take_along};
+use super::scan::scan;
+use super::sort::sort_rows;
+use crate::analysis::{ScatterWindows, count, operator, pick};
+use crate::schedule::scatter::prefers_walking;
+
+/// With fewer indices than this, folding a run one update at a time is quicker than the dispatches of a scan.
+const LONG_RUNS: usize = 1024;
+
+pub(super) fn rewrite<'b>(
+    target: &Target,
+    dims: &Scatter,
+    combiner: ComputationId,
+    operands: &[Value<'b>],
+) -> Option<Vec<Value<'b>>> {
+    let (arrays, rest) = operands.split_at(operands.len() / 2);
+    let (b, indices, updates) = (rest[0].builder(), rest[0], &rest[1..]);
+    if arrays[0].array().is_empty() || updates[0].array().is_empty() {
+        return Some(arrays.to_vec());
+    }
+    let (whole, space) = (arrays[0].dims(), updates[0].dims());
+    let windows = ScatterWindows::new(dims, &whole, indices.rank(), &space);
+    let steps = windows.steps();
+    // Half the budget is left for the loops of whatever is fused in.
+    let most_steps = target.quirks.loop_budget.map_or(usize::MAX, |budget| budget as usize / 2);
+    let walks = steps <= most_steps && prefers_walking(target, &windows);
+    let unique_indices = dims.unique_indices || steps == 1;
+    // Empty index vectors give nothing to sort by.
+    if unique_indices || walks || dims.scatter_dims_to_operand_dims.is_empty() {
+        let own = Scatter { unique_indices, indices_are_sorted: false, ..dims.clone() };
+        let changed = own != *dims;
+        return changed.then(|| b.op(Op::Scatter { dims: Box::new(own), combiner }, operands).elements());
+    }
+    Some(Sorted::new(target, &windows, indices, updates).apply(target, combiner, arrays, most_steps))
+}
+
+/// A scatter whose updates are in the order of their destinations, and otherwise as they were.
+struct Sorted<'b> {
+    dims: Scatter,
+    /// How many places a window can have along each axis that is indexed.
+    places: Vec<usize>,
+    /// `[batch..., n]`: each window's place, in row-major order. It is one past the last for a window that is dropped.
+    keys: Value<'b>,
+    /// `[batch..., n]`: where each window is in `updates`.
+    order: Value<'b>,
+    /// `[batch..., n, window...]`, not yet sorted.
+    updates: Vec<Value<'b>>,
+}
+
+impl<'b> Sorted<'b> {
+    /// ScatterWindows that could overlap are cut into slices that cannot, each with a place of its own.
+    fn new(target: &Target, windows: &ScatterWindows, indices: Value<'b>, updates: &[Value<'b>]) -> Self {
+        let (b, old, space) = (indices.builder(), windows.scatter, updates[0].dims());
+        let indexed = &old.scatter_dims_to_operand_dims;
+        let cut: Vec<_> = indexed.iter().filter_map(|&axis| windows.update_axis(axis)).collect();
+        let batch_axes = Vec::from_iter(old.input_batching_dims.iter().filter_map(|&axis| windows.update_axis(axis)));
+        let outer = [&batch_axes[..], &windows.serial_axes, &cut].concat();
+        let inner = other_dims(space.len(), &[&outer]);
+        let (batch, grid) = (pick(&space, &batch_axes), pick(&space, &outer));
+        let lines = [&batch[..], &[count(&grid) / count(&batch)]].concat();
+
+        let places = pick(windows.whole, indexed);
+        let ty = position_type(count(&places));
+        let (mut key, mut fits) = (b.full(ty, &grid, 0), b.full(ElementType::Pred, &grid, 1));
+        let in_grid = |axis: &usize| outer.iter().position(|other| other == axis).expect("the grid has these axes");
+        let index_axes: Vec<_> = windows.index_axes.iter().map(in_grid).collect();
+        for (component, &axis) in indexed.iter().enumerate() {
+            let vector = old.index_vector_dim;
+            let start =
+                if vector < indices.rank() { indices.slice_in(vector, component..component + 1) } else { indices };
+            let start = regroup(start, &pick(&space, &windows.index_axes));
+            // As unsigned, a negative start is too large.
+            let wide = if start.element_type().bit_width() > 32 || ty == ElementType::S64 { 64 } else { 32 };
+            let start = start.convert(if wide == 64 { ElementType::U64 } else { ElementType::U32 });
+            let start = start.broadcast(&grid, &index_axes);
+            fits = fits & start.le(windows.room(axis));
+            let offset = windows.update_axis(axis).map(|along| b.iota(ty, &grid, in_grid(&along)));
+            key = key * places[component] + offset.into_iter().fold(start.convert(ty), |start, offset| start + offset);
+        }
+        let matrix = [count(&batch), lines[batch.len()]];
+        let keys = regroup(fits.select(key, count(&places)), &matrix);
+        let pairs = [keys, b.iota(position_type(matrix[1]), matrix, 1)];
+        let scalars = pairs.iter().flat_map(|x| [x.element_type(); 2]).map(Shape::scalar);
+        let sorted = sort_rows(target, b.computation("less", scalars, |_, p| p[0].lt(p[1])), &pairs);
+
+        let (order, shape) = ([&outer[..], &inner].concat(), [lines.clone(), pick(&space, &inner)].concat());
+        let mut inserted_window_dims = [&old.inserted_window_dims[..], indexed].concat();
+        inserted_window_dims.sort_unstable();
+        inserted_window_dims.dedup();
+        let dims = Scatter {
+            update_window_dims: (lines.len()..shape.len()).collect(),
+            inserted_window_dims,
+            scatter_indices_batching_dims: (0..batch.len()).collect(),
+            index_vector_dim: lines.len(),
+            indices_are_sorted: true,
+            ..old.clone()
+        };
+        let updates = updates.iter().map(|&x| regroup(permute(x, &order), &shape)).collect();
+        Sorted { dims, places, keys: regroup(sorted[0], &lines), order: regroup(sorted[1], &lines), updates }
+    }
+
+    fn apply(mut self, target: &Target, combiner: ComputationId, arrays: &[Value<'b>], most: usize) -> Vec<Value<'b>> {
+        let (b, axis) = (self.keys.builder(), self.keys.rank() - 1);
+        let length = self.keys.dims()[axis];
+        let (overwrites, operator) = {
+            let function = &b.module()[combiner];
+            (function.parameters().get(1) == Some(&function.root()), operator(function))
+        };
+        // Wide windows keep the device busy even if a run is long.
+        let is_narrow = self.updates[0].array().element_count() <= 8 * self.keys.array().element_count();
+        let exact = operator.filter(|&op| is_exact(op, arrays[0].element_type()) && is_narrow && length >= LONG_RUNS);
+        if length > most && !overwrites && exact.is_none() {
+            return self.in_chunks(combiner, arrays, most);
+        }
+        let mut updates: Vec<_> = self.updates.iter().map(|&x| take_along(x, self.order)).collect();
+        if let Some(op) = exact {
+            updates[0] = self.running_totals(target, op, updates[0]);
+        }
+        if overwrites || exact.is_some() {
+            // Only the last of each run counts.
+            let next = pad_along(self.keys.slice_in(axis, 1..length), axis, [0, 1], self.dropped());
+            self.keys = self.keys.ne(next).select(self.keys, self.dropped());
+            self.dims.unique_indices = true;
+        }
+        self.scatter(combiner, arrays, self.keys, &updates)
+    }
+
+    fn dropped(&self) -> Value<'b> {
+        self.keys.builder().scalar(self.keys.element_type(), count(&self.places))
+    }
+
+    fn scatter<'c>(
+        &self,
+        combiner: ComputationId,
+        arrays: &[Value<'c>],
+        keys: Value<'c>,
+        updates: &[Value<'c>],
+    ) -> Vec<Value<'c>> {
+        let (b, vectors) = (keys.builder(), [keys.dims(), vec![1]].concat());
+        let component = |at: usize| {
+            let quotient = if at + 1 < self.places.len() { keys / count(&self.places[at + 1..]) } else { keys };
+            if at > 0 { quotient % self.places[at] } else { quotient }.reshape(&vectors)
+        };
+        let components: Vec<_> = (0..self.places.len()).map(component).collect();
+        let indices = if let [only] = components[..] { only } else { b.concatenate(&components, keys.rank()) };
+        let op = Op::Scatter { dims: Box::new(self.dims.clone()), combiner };
+        b.op(op, &[arrays, &[indices], updates].concat()).elements()
+    }
+
+    /// For each update, the total of its run so far.
+    fn running_totals(&self, target: &Target, op: BinaryOp, updates: Value<'b>) -> Value<'b> {
+        let (b, types) = (updates.builder(), [self.keys.element_type(), updates.element_type()]);
+        // A negative key marks the neutral element.
+        let reducer = b.computation("combine_run", types.repeat(2).into_iter().map(Shape::scalar), |b, p| {
+            let (total, is_neutral) = (p[0].eq(p[2]).select(p[1].binary(op, p[3]), p[3]), p[2].lt(0));
+            b.tuple(&[is_neutral.select(p[0], p[2]), is_neutral.select(p[1], total)])
+        });
+        let keys = self.keys.broadcast(updates.dims(), Vec::from_iter(0..self.keys.rank()));
+        let inits = [b.scalar(types[0], -1), b.scalar(types[1], 0)];
+        scan(target, reducer, (&[keys, updates], &inits), self.keys.rank() - 1, false)[1]
+    }
+
+    /// Applies `chunk` updates a dispatch, so that no run is longer than that.
+    fn in_chunks(&self, combiner: ComputationId, arrays: &[Value<'b>], chunk: usize) -> Vec<Value<'b>> {
+        let (b, mut sizes) = (self.keys.builder(), self.keys.dims());
+        let (axis, ty) = (sizes.len() - 1, self.order.element_type());
+        let length = std::mem::replace(&mut sizes[axis], chunk);
+        let (trips, excess) = (length.div_ceil(chunk), [0, length.next_multiple_of(chunk) - length]);
+        let keys = pad_along(self.keys, axis, excess, self.dropped());
+        let order = pad_along(self.order, axis, excess, b.scalar(ty, 0));
+        let state = b.tuple(&[&[b.scalar(ty, 0), keys, order], &self.updates[..], arrays].concat());
+        let first_array = 3 + arrays.len();
+
+        let condition = b.computation("more", [state.shape()], |_, state| state[0].get(0).lt(length));
+        let body = b.computation("scatter_chunk", [state.shape()], |b: &Builder, state| {
+            let state = state[0].elements();
+            let starts = [vec![b.scalar(ty, 0); axis], vec![state[0]]].concat();
+            let [keys, order] = [state[1], state[2]].map(|x| x.dynamic_slice(&starts, &sizes));
+            let updates: Vec<_> = state[3..first_array].iter().map(|&x| take_along(x, order)).collect();
+            let arrays = self.scatter(combiner, &state[first_array..], keys, &updates);
+            b.tuple(&[&[state[0] + chunk], &state[1..first_array], &arrays[..]].concat())
+        });
+        let result = b.op(Op::While { condition, body, trip_count: Some(trips as u64) }, &[state]);
+        (first_array..first_array + arrays.len()).map(|part| result.get(part)).collect()
+    }
+}
+
+/// Whether `op` gives the same bits however its terms are grouped.
+fn is_exact(op: BinaryOp, ty: ElementType) -> bool {
+    match op {
+        BinaryOp::Add | BinaryOp::Multiply => ty.is_integer(),
+        BinaryOp::Maximum | BinaryOp::Minimum => !ty.is_complex(),
+        _ => matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor),
+    }
+}

@@ -1,0 +1,56 @@
+//! The passes from the user's module to a fused one, in order.
+
+use xlava_hlo::Module;
+use xlava_target::Target;
+
+use crate::{Error, Options, fusion, legalize, passes};
+
+struct Pass {
+    name: &'static str,
+    run: fn(&mut Module, &Target, &Options) -> Result<(), Error>,
+}
+
+const PASSES: &[Pass] = &[
+    Pass { name: "canonicalize", run: |module, _, _| passes::canonicalize(module) },
+    Pass { name: "expand", run: |module, _, _| passes::expand(module) },
+    Pass { name: "simplify", run: simplify },
+    Pass { name: "split-reductions", run: |module, target, _| legalize::split_reductions(module, target) },
+    Pass { name: "order", run: |module, target, _| legalize::order(module, target) },
+    Pass { name: "fuse", run: fuse },
+];
+
+pub(crate) fn run(
+    module: &Module,
+    target: &Target,
+    options: &Options,
+    observe: &mut dyn FnMut(&str, &Module),
+) -> Result<Module, Error> {
+    module.verify()?;
+    let mut module = module.clone();
+    for pass in PASSES {
+        (pass.run)(&mut module, target, options)?;
+        observe(pass.name, &module);
+        if cfg!(debug_assertions)
+            && let Err(error) = module.verify()
+        {
+            return Err(Error::Internal(format!("the pass `{}` left an invalid module: {error}", pass.name)));
+        }
+    }
+    Ok(module)
+}
+
+fn simplify(module: &mut Module, _: &Target, options: &Options) -> Result<(), Error> {
+    if options.optimize {
+        passes::optimize(module);
+    } else {
+        passes::normalize(module);
+    }
+    Ok(())
+}
+
+fn fuse(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {
+    // Thunks and profiles go by these names.
+    module.make_names_unique();
+    fusion::run(module, target, options.optimize);
+    Ok(())
+}

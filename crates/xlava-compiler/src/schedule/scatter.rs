@@ -1,0 +1,69 @@
+//! Plans for scatters. Each destination belongs to one invocation, so no value needs an atomic.
+
+use std::fmt;
+
+use xlava_hlo::Scatter;
+use xlava_target::Target;
+
+use super::{Distribution, Problem, UNROLLED_OPERATIONS, VECTOR, on_gpu, parallelism, run_length};
+use crate::analysis::{ScatterWindows, Trace, Unknowns, cost, count};
+
+/// The indices that a GPU walks in the time that it takes to sort a few.
+const FEW_INDICES: usize = 32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ScatterPlan {
+    pub collisions: Collisions,
+    /// The neighbouring elements of a window that an invocation takes together.
+    pub vector: usize,
+    pub distribution: Distribution,
+}
+
+/// How updates with the same destination are kept in order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Collisions {
+    /// There are none.
+    None,
+    /// They are neighbours, and the invocation at the start of each run takes all of it.
+    Sorted,
+    /// Each invocation goes through all the indices.
+    Walked,
+}
+
+/// Whether it is quicker for each invocation to go through all the indices than to sort them first.
+pub(crate) fn prefers_walking(target: &Target, windows: &ScatterWindows) -> bool {
+    let invocations = count(windows.space) / windows.steps();
+    !on_gpu(target) || windows.steps() <= FEW_INDICES || invocations >= parallelism(target) / 2
+}
+
+impl ScatterPlan {
+    pub(super) fn new(Problem { module, body, target, .. }: Problem, scatter: &Scatter) -> Self {
+        let root = &body[body.root()];
+        let windows = ScatterWindows::of(body, root, scatter);
+        let (space, steps) = (windows.space, windows.steps());
+
+        let updates = &root.operands[root.operands.len() / 2 + 1..];
+        let trace = Trace::new(body, updates.iter().map(|&update| (update, Unknowns::any_point(space))));
+        let is_light = cost::weight(module, body, &trace) * VECTOR <= UNROLLED_OPERATIONS;
+        let widest = if windows.rows_are_contiguous() && is_light { VECTOR } else { 1 };
+        let vector = run_length(space.last().copied().unwrap_or(1), widest);
+
+        let (collisions, elements, steps) = match (scatter.unique_indices, scatter.indices_are_sorted) {
+            (true, _) => (Collisions::None, count(space), 1),
+            (false, true) => (Collisions::Sorted, count(space), steps),
+            (false, false) => (Collisions::Walked, count(space) / steps, steps),
+        };
+        ScatterPlan { collisions, vector, distribution: Distribution::new(target, elements / vector, steps) }
+    }
+}
+
+impl fmt::Display for ScatterPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let indices = match self.collisions {
+            Collisions::None => "unique",
+            Collisions::Sorted => "sorted",
+            Collisions::Walked => "walked",
+        };
+        write!(f, "scatter indices={indices} vector={} {}", self.vector, self.distribution)
+    }
+}

@@ -1,0 +1,67 @@
+//! Into how many parts to cut a long sum, so that it fills the device and its rounding error stays small.
+
+use xlava_target::Target;
+
+use super::reduce::{COLUMN_TEAMS, Direction, LARGEST_WORKGROUP};
+use super::{on_gpu, parallelism};
+use crate::analysis::suits_tiles;
+
+/// The most terms that one invocation sums in a row. More would lose accuracy, and approach a driver's loop budget.
+pub(crate) const LONGEST_CHAIN: usize = 4096;
+
+/// A GEMM's loop takes this many terms a round, so its sums may be longer.
+const GEMM_UNROLL: usize = 8;
+
+/// A second dispatch pays only if the first then has this many times the invocations.
+const MIN_USEFUL_SPLIT: usize = 4;
+
+/// The steps that a lane takes in the time of a dispatch.
+const AFFORDABLE_ROW_STEPS: usize = 64;
+const AFFORDABLE_COLUMN_STEPS: usize = 32;
+const AFFORDABLE_SOFTWARE_STEPS: usize = 1024;
+
+/// About how many results an invocation of a small GEMM computes.
+const RESULTS_PER_INVOCATION: usize = 16;
+/// Split-K leaves each part at least this deep.
+const SHALLOWEST_PART: usize = 512;
+
+/// The parts for each of `results` reductions of `terms` terms.
+pub(crate) fn reduction_parts(target: &Target, results: usize, terms: usize, direction: Direction) -> usize {
+    let (lanes, affordable) = match (on_gpu(target), direction) {
+        (true, Direction::Row) => (LARGEST_WORKGROUP, AFFORDABLE_ROW_STEPS),
+        (true, Direction::Column) => {
+            (LARGEST_WORKGROUP / results.next_power_of_two().min(COLUMN_TEAMS), AFFORDABLE_COLUMN_STEPS)
+        }
+        (false, Direction::Row) => (target.limits.subgroup_size.unwrap_or(1) as usize, AFFORDABLE_SOFTWARE_STEPS),
+        (false, Direction::Column) => (1, AFFORDABLE_SOFTWARE_STEPS),
+    };
+    let steps = terms / lanes;
+    let idle = (parallelism(target) / (results * lanes).max(1)).min(MIN_USEFUL_SPLIT * steps / affordable);
+    let to_fill_the_device = if idle >= MIN_USEFUL_SPLIT && steps > affordable { idle } else { 1 };
+    let to_bound_rounding_error = steps.div_ceil(LONGEST_CHAIN);
+    to_fill_the_device.max(to_bound_rounding_error)
+}
+
+/// A batch of M × K by K × N products.
+#[derive(Clone, Copy)]
+pub(crate) struct ProductSize {
+    /// Over the whole batch.
+    pub results: usize,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    /// How the larger operand lies: as rows if it is contiguous along K.
+    pub direction: Direction,
+}
+
+/// The parts for split-K.
+pub(crate) fn product_parts(target: &Target, size: ProductSize) -> usize {
+    let ProductSize { results, m, n, k, direction } = size;
+    if !suits_tiles(m, n, k) {
+        return reduction_parts(target, results, k, direction);
+    }
+    let idle = (parallelism(target) * RESULTS_PER_INVOCATION / results.max(1)).min(k / SHALLOWEST_PART);
+    let to_fill_the_device = if idle >= MIN_USEFUL_SPLIT { idle } else { 1 };
+    let to_bound_rounding_error = k.div_ceil(GEMM_UNROLL * LONGEST_CHAIN);
+    to_fill_the_device.max(to_bound_rounding_error)
+}

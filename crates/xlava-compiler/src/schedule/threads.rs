@@ -1,0 +1,76 @@
+//! The sizes of workgroups, vectors and unrolled loops that several plans share.
+
+use std::fmt;
+
+use xlava_kernel::Threads;
+use xlava_shape::Shape;
+use xlava_target::Target;
+
+use super::{Resources, on_gpu};
+
+/// The 32-bit elements in the widest access that a GPU makes.
+pub(crate) const VECTOR: usize = 4;
+
+/// About how many operations the unrolled body of a loop may hold.
+pub(crate) const UNROLLED_OPERATIONS: usize = 400;
+
+/// A smaller workgroup would leave lanes of any GPU's subgroup idle.
+pub(super) const SMALLEST_WORKGROUP: usize = 32;
+
+/// The lanes of a CPU vector, where the driver does not say.
+const USUAL_SOFTWARE_LANES: usize = 8;
+
+/// The elements that a lane of a software workgroup should handle, to spread the driver's cost of starting one.
+const ELEMENTS_PER_LANE: usize = 128;
+
+/// The longest run, up to `most` positions, that `extent` is a multiple of.
+pub(crate) fn run_length(extent: usize, most: usize) -> usize {
+    1 << (extent | most).trailing_zeros()
+}
+
+/// The workgroup of a software schedule: one subgroup, which the driver runs as one CPU vector.
+pub(super) fn one_subgroup(target: &Target) -> Threads {
+    let count = target.limits.subgroup_size.map_or(USUAL_SOFTWARE_LANES, |size| size as usize);
+    Threads { count, in_subgroups: true }
+}
+
+/// How many neighbouring elements a lane of a software schedule should store at once.
+pub(super) fn software_run(target: &Target, shape: &Shape) -> usize {
+    let narrowest = shape.arrays().map(|array| array.element_type().byte_size()).min().unwrap_or(4);
+    let store_bytes = if target.tuning.paired_stores { 8 } else { 4 };
+    (store_bytes / narrowest).clamp(1, VECTOR)
+}
+
+/// How independent tasks are dealt out, one invocation each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Distribution {
+    pub tasks: usize,
+    pub threads: Threads,
+    pub workgroups: usize,
+    pub tasks_per_thread: usize,
+}
+
+impl Distribution {
+    /// For tasks that each handle about `elements_per_task` elements, one after another.
+    pub(super) fn new(target: &Target, tasks: usize, elements_per_task: usize) -> Self {
+        let (threads, wanted_per_thread) = if on_gpu(target) {
+            let count = tasks.next_power_of_two().clamp(SMALLEST_WORKGROUP, 2 * SMALLEST_WORKGROUP);
+            (Threads { count, in_subgroups: false }, 1)
+        } else {
+            (one_subgroup(target), ELEMENTS_PER_LANE.div_ceil(elements_per_task))
+        };
+        let turns = tasks.div_ceil(threads.count);
+        let workgroups = turns.div_ceil(wanted_per_thread);
+        Distribution { tasks, threads, workgroups, tasks_per_thread: turns.div_ceil(workgroups.max(1)) }
+    }
+
+    pub(super) fn resources(&self) -> Resources {
+        Resources { threads: self.threads.count, shared_bytes: 0 }
+    }
+}
+
+impl fmt::Display for Distribution {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "tasks={} per_thread={}", self.tasks, self.tasks_per_thread)
+    }
+}

@@ -28,7 +28,7 @@ pub(crate) struct State {
     scopes: Vec<Scope>,
     /// For each block, its place in `scopes` while it is open.
     depths: Vec<Option<usize>>,
-    interned: FxHashMap<(Pure, Type, [Option<NodeId>; 3]), NodeId>,
+    interned: FxHashMap<(Pure, Type, [Option<NodeId>; 4]), NodeId>,
     pub lowered: FxHashMap<(Index, Type), NodeId>,
     /// Nodes that one invocation executes, at most.
     pub work: u64,
@@ -69,7 +69,7 @@ impl State {
         };
         let opaque = match op {
             Op::Pure(Pure::Builtin(_) | Pure::Table) => true,
-            Op::Ordered(Ordered::Load(_) | Ordered::LoadShared(_)) => true,
+            Op::Ordered(Ordered::Load | Ordered::LoadShared(_)) => true,
             _ => operands.iter().any(|&operand| self.function[operand].opaque),
         };
         self.function.nodes.push(Node { op, operands, ty, block, uniform, opaque });
@@ -115,6 +115,10 @@ impl Kernel {
         Value { kernel: self, id, ty: self.state.borrow().function[id].ty }
     }
 
+    pub(crate) fn current_block(&self) -> BlockId {
+        self.state.borrow().innermost().block
+    }
+
     pub(crate) fn is_visible(&self, id: NodeId) -> bool {
         self.state.borrow().depth(id).is_some()
     }
@@ -126,13 +130,16 @@ impl Kernel {
 
     /// Applies a pure operation, after folding it or rewriting it to what the target has.
     pub(crate) fn apply<'k>(&'k self, op: Pure, ty: Type, operands: &[Value<'k>]) -> Value<'k> {
+        if let Type::Matrix(..) = ty {
+            return self.intern(op, ty, operands);
+        }
         fold::simplify(self, op, ty, operands)
             .or_else(|| wide::emulate(self, op, ty, operands))
             .unwrap_or_else(|| quirks::apply(self, op, ty, operands))
     }
 
     pub(crate) fn intern(&self, op: Pure, ty: Type, operands: &[Value]) -> Value<'_> {
-        let key = (op, ty, [0, 1, 2].map(|at| operands.get(at).map(|operand| operand.id)));
+        let key = (op, ty, [0, 1, 2, 3].map(|at| operands.get(at).map(|operand| operand.id)));
         let deepest = operands.iter().map(|operand| self.depth(operand.id)).max();
         let state = &mut *self.state.borrow_mut();
         let id = match state.interned.get(&key) {

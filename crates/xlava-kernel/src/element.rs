@@ -10,6 +10,7 @@ mod convert;
 mod integer;
 mod narrow_float;
 mod order;
+mod words;
 
 use xlava_shape::ElementType;
 
@@ -76,7 +77,7 @@ impl<'k> Element<'k> {
             Type::S64 => ElementType::S64,
             Type::F32 => ElementType::F32,
             Type::F64 => ElementType::F64,
-            Type::Matrix(_) => unreachable!("a matrix is not an element"),
+            Type::Vector(..) | Type::Matrix(..) => unreachable!("an element is a scalar"),
         };
         Self { ty, form: Form::Real(value) }
     }

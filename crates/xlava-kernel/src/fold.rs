@@ -5,6 +5,11 @@ use crate::{Kernel, Type, Value};
 
 /// A simpler value that equals `op` on `operands`, if there is one.
 pub(crate) fn simplify<'k>(k: &'k Kernel, op: Pure, ty: Type, operands: &[Value<'k>]) -> Option<Value<'k>> {
+    match op {
+        Pure::Vector => return reassembled(ty, operands),
+        Pure::Component(number) => return operands[0].operand_of(Pure::Vector, number as usize),
+        _ => {}
+    }
     let mut constants = [0; 3];
     let known = constants.iter_mut().zip(operands).try_for_each(|(bits, x)| x.constant_bits().map(|it| *bits = it));
     if let Some(bits) = known.and_then(|()| evaluate(op, ty, operands.first()?.ty, &constants[..operands.len()])) {
@@ -27,6 +32,15 @@ pub(crate) fn simplify<'k>(k: &'k Kernel, op: Pure, ty: Type, operands: &[Value<
         }
         _ => None,
     }
+}
+
+/// The vector of type `ty` whose components these are, in order.
+fn reassembled<'k>(ty: Type, components: &[Value<'k>]) -> Option<Value<'k>> {
+    let whole = components[0].operand_of(Pure::Component(0), 0).filter(|whole| whole.ty == ty)?;
+    let is_in_place = |(number, component): (u32, &Value)| {
+        component.operand_of(Pure::Component(number), 0).is_some_and(|source| source.id == whole.id)
+    };
+    (0..).zip(components).all(is_in_place).then_some(whole)
 }
 
 fn integer_identity<'k>(op: Pure, x: Value<'k>, constant: Value<'k>) -> Option<Value<'k>> {

@@ -1,66 +1,7 @@
 //! The kernel IR: typed nodes in nested blocks, in SSA form.
 
-use xlava_target::MatrixUnit;
-
-/// A machine type. Every element type is computed in one of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Type {
-    Bool,
-    U32,
-    S32,
-    U64,
-    S64,
-    F32,
-    F64,
-    Matrix(MatrixRole),
-}
-
-/// What a cooperative matrix is to a product.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum MatrixRole {
-    Left,
-    Right,
-    Sums,
-}
-
-impl Type {
-    /// Whether it is `F32` or `F64`.
-    pub fn is_float(self) -> bool {
-        matches!(self, Type::F32 | Type::F64)
-    }
-
-    /// Whether it is `S32` or `S64`.
-    pub fn is_signed(self) -> bool {
-        matches!(self, Type::S32 | Type::S64)
-    }
-
-    /// The width of a value.
-    pub fn bits(self) -> u32 {
-        match self {
-            Type::Bool => 1,
-            Type::U32 | Type::S32 | Type::F32 | Type::Matrix(_) => 32,
-            Type::U64 | Type::S64 | Type::F64 => 64,
-        }
-    }
-
-    /// The unsigned type that holds this one's bits.
-    #[must_use]
-    pub fn unsigned(self) -> Type {
-        if self.bits() == 64 { Type::U64 } else { Type::U32 }
-    }
-
-    /// The signed type that holds this one's bits.
-    #[must_use]
-    pub fn signed(self) -> Type {
-        if self.bits() == 64 { Type::S64 } else { Type::S32 }
-    }
-
-    pub(crate) fn is_wide_integer(self) -> bool {
-        matches!(self, Type::U64 | Type::S64)
-    }
-}
+use crate::arguments::{Argument, ArgumentId};
+use crate::{MatrixOrder, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct NodeId(pub u32);
@@ -85,10 +26,12 @@ pub(crate) enum Pure {
     Table,
     /// Reads the two words of an address in that row.
     Entry,
-    /// Reads aligned words, at an address whose contents no invocation changes before reading them.
-    Read(Words),
-    /// One part of a `Read` or `Load`.
-    Part(u32),
+    /// Reads a value of that argument, aligned to its size, which no invocation changes before reading it.
+    Read(ArgumentId),
+    /// A vector of the operands.
+    Vector,
+    /// One component of a vector.
+    Component(u32),
     /// A 64-bit value from its low and high words.
     Join,
     /// The low (0) or high (1) word of a 64-bit value.
@@ -96,8 +39,8 @@ pub(crate) enum Pure {
     Convert,
     /// The `F32` for the f16 in the low bits of a word.
     FromHalf,
-    /// The bits of the f16 that equals an `F32`.
-    ToHalf,
+    /// A word of the two f16s that equal two `F32`s, lowest first.
+    PackHalves,
     Bitcast,
     Select,
     MulAdd,
@@ -131,18 +74,23 @@ pub(crate) enum Pure {
     LessOrEqual,
 }
 
-/// The form of one memory access: `count` parts of the node's type, aligned to their total size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Words {
-    pub count: u32,
+/// Who waits at a barrier, and which accesses it orders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Barrier {
+    /// A subgroup's accesses to shared memory.
+    Subgroup,
+    /// The workgroup's accesses to shared memory.
+    Workgroup,
+    /// Those, and its accesses to the arguments.
+    Arguments,
 }
 
 /// An operation that must stay where it is put.
 #[derive(Clone, Debug)]
 pub(crate) enum Ordered {
     /// Like `Pure::Read`, of memory that the kernel also writes. Operand: the address.
-    Load(Words),
-    /// Operands: the address, then the parts.
+    Load,
+    /// Operands: the address and the value.
     Store,
     /// Stores the low bytes of a word. Operands: the address and the word.
     StoreNarrow {
@@ -156,15 +104,12 @@ pub(crate) enum Ordered {
     /// Operands: the position and the value.
     StoreShared(u32),
     /// Operands: the position in that shared array, and the pitch.
-    LoadMatrix(u32),
+    LoadMatrix(u32, MatrixOrder),
     /// Operands: those, and the matrix.
     StoreMatrix(u32),
-    /// Operands: the left factors, the right ones and the sums.
+    /// Operands: the lhs, the rhs and the accumulator.
     MultiplyMatrices,
-    /// Always orders accesses to shared memory, and may order those to the arguments too.
-    Barrier {
-        arguments: bool,
-    },
+    Barrier(Barrier),
     /// Operands: the value and the mask that turns this lane into the one to read.
     ShuffleXor,
     /// Operands: the value and the constant lane to read.
@@ -191,6 +136,20 @@ pub(crate) enum Ordered {
 pub(crate) enum Op {
     Pure(Pure),
     Ordered(Ordered),
+}
+
+impl Op {
+    /// Whether the node is a value. If not, it is there for its effect.
+    pub(crate) fn has_result(&self) -> bool {
+        use Ordered::{Broadcast, Defined, Load, LoadMatrix, LoadShared, MultiplyMatrices, ShuffleXor};
+        matches!(
+            self,
+            Op::Pure(_)
+                | Op::Ordered(
+                    Load | LoadShared(_) | LoadMatrix(..) | MultiplyMatrices | ShuffleXor | Broadcast | Defined
+                )
+        )
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -220,8 +179,7 @@ pub(crate) struct Function {
     pub shared: Vec<(Type, u32)>,
     /// Whether invocations read what others have stored in the arguments.
     pub coherent: bool,
-    /// The form of its cooperative matrices. With one, the kernel is written for Vulkan's memory model, which they need.
-    pub unit: Option<MatrixUnit>,
+    pub arguments: Vec<Argument>,
 }
 
 impl std::ops::Index<NodeId> for Function {

@@ -1,4 +1,4 @@
-//! The grid that a kernel runs on, and what the invocations of a workgroup share.
+//! The grid that a kernel runs on, and shuffles within its subgroups.
 
 use crate::ir::{Builtin, NodeId, Ordered, Pure};
 use crate::{Bundle, Index, Kernel, Type, Value};
@@ -18,15 +18,6 @@ pub(crate) struct Grid {
     pub workgroups: [u32; 3],
     pub threads: u32,
     pub subgroup_size: Option<u32>,
-}
-
-/// An array in shared memory. Positions out of range are clamped.
-#[derive(Clone, Copy)]
-pub struct Shared<'k> {
-    pub(crate) kernel: &'k Kernel,
-    pub(crate) array: u32,
-    ty: Type,
-    pub(crate) length: usize,
 }
 
 impl Kernel {
@@ -103,37 +94,5 @@ impl Kernel {
             32 => word(x),
             _ => Value::join(word(x.low()), word(x.high()), x.ty),
         })
-    }
-
-    /// A new array that the workgroup shares.
-    pub fn shared(&self, ty: Type, length: usize) -> Shared<'_> {
-        let arrays = &mut self.state.borrow_mut().function.shared;
-        arrays.push((if ty == Type::Bool { Type::U32 } else { ty }, length as u32));
-        Shared { kernel: self, array: arrays.len() as u32 - 1, ty, length }
-    }
-
-    /// Waits for the whole workgroup, and makes what it stored in shared memory visible.
-    pub fn barrier(&self) {
-        self.push(Ordered::Barrier { arguments: false }, Type::Bool, &[]);
-    }
-}
-
-impl<'k> Shared<'k> {
-    fn stored_type(&self) -> Type {
-        self.kernel.state.borrow().function.shared[self.array as usize].0
-    }
-
-    /// The value at `position`.
-    pub fn load(&self, position: &Index) -> Value<'k> {
-        let position = self.kernel.index_value(&position.within(self.length));
-        self.kernel.push(Ordered::LoadShared(self.array), self.stored_type(), &[position]).cast(self.ty)
-    }
-
-    /// Sets the value at `position`.
-    pub fn store(&self, position: &Index, value: Value<'k>) {
-        let position = self.kernel.index_value(&position.within(self.length));
-        self.kernel.when(self.kernel.stores(), || {
-            self.kernel.push(Ordered::StoreShared(self.array), Type::Bool, &[position, value.cast(self.stored_type())]);
-        });
     }
 }

@@ -19,6 +19,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod arguments;
 mod builder;
 mod control;
 mod element;
@@ -28,13 +29,20 @@ mod index;
 mod indexing;
 mod ir;
 mod launch;
+mod listing;
+mod liveness;
 pub mod math;
 mod matrices;
 mod memory;
+mod packing;
 mod parts;
+mod prefetch;
 mod quirks;
+mod shared;
 mod spirv;
+mod types;
 mod value;
+mod verify;
 mod wide;
 
 pub use builder::Kernel;
@@ -42,9 +50,10 @@ pub use control::Bundle;
 pub use element::{Array, Element};
 pub use error::Error;
 pub use index::Index;
-pub use ir::{MatrixRole, Type};
-pub use launch::{Shared, Threads};
+pub use launch::Threads;
 pub use memory::Buffer;
 pub use parts::Crew;
+pub use shared::Shared;
 pub use spirv::Shader;
+pub use types::{MatrixOrder, MatrixRole, Type};
 pub use value::{Operand, Value};

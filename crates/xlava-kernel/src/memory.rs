@@ -3,7 +3,9 @@
 //! Every position is proved to be in range or made so, whatever the data. Accesses are as wide as their alignment
 //! allows: neighbouring loads name the same wide read, which the builder keeps once.
 
-use crate::ir::{Ordered, Pure, Words};
+use crate::arguments::{Argument, ArgumentId};
+use crate::ir::{Ordered, Pure};
+use crate::packing::pack_word;
 use crate::{Index, Kernel, Type, Value};
 
 /// Arguments start at a multiple of this, and own the bytes up to the next multiple after their end.
@@ -12,6 +14,7 @@ const VECTOR_BYTES: i64 = 16;
 /// An argument, seen as a row of cells of 1, 2, 4 or 8 bytes. A cell's value is a `U32`, or a `U64` if it needs one.
 #[derive(Clone, Copy)]
 pub struct Buffer<'k> {
+    argument: ArgumentId,
     address: Value<'k>,
     cell_bytes: usize,
     length: usize,
@@ -26,16 +29,25 @@ impl Kernel {
 
     /// The argument at `position`, which the kernel only reads.
     pub fn input(&self, position: usize, cell_bytes: usize, length: usize) -> Buffer<'_> {
-        let slot = self.part.borrow().as_ref().map_or(position.into(), |part| part.arguments[position].clone());
-        let offset = self.index_value(&(slot * 8)).to_bits().cast(Type::U64);
-        let entry = self.intern(Pure::Entry, Type::U32, &[self.table() + offset]);
-        let [low, high] = [0, 1].map(|word| self.intern(Pure::Part(word), Type::U32, &[entry]));
-        Buffer { address: Value::join(low, high, Type::U64), cell_bytes, length, written: false }
+        self.buffer(position, cell_bytes, length, false)
     }
 
     /// The argument at `position`, which the kernel writes and may read back.
     pub fn output(&self, position: usize, cell_bytes: usize, length: usize) -> Buffer<'_> {
-        Buffer { written: true, ..self.input(position, cell_bytes, length) }
+        self.buffer(position, cell_bytes, length, true)
+    }
+
+    fn buffer(&self, position: usize, cell_bytes: usize, length: usize, written: bool) -> Buffer<'_> {
+        let (part, slot) = match &*self.part.borrow() {
+            Some(part) => (Some(part.number), part.arguments[position].clone()),
+            None => (None, position.into()),
+        };
+        let argument = Argument { part, position, bytes: cell_bytes * length, is_output: written };
+        let argument = self.state.borrow_mut().function.declare_argument(argument);
+        let offset = self.index_value(&(slot * 8)).to_bits().cast(Type::U64);
+        let entry = self.intern(Pure::Entry, Type::U32.vector(2), &[self.table() + offset]);
+        let address = Value::join(entry.component(0), entry.component(1), Type::U64);
+        Buffer { argument, address, cell_bytes, length, written }
     }
 }
 
@@ -79,13 +91,13 @@ impl<'k> Buffer<'k> {
         let (base, least) = (self.base_of(&start), start.min());
         let shift = (!is_by_words).then(|| k.index_value(&(offset % 4 * 8)));
         move |further| {
-            let (byte, words) = ((least + further) % width, Words { count: width as u32 / 4 });
+            let (byte, words) = ((least + further) % width, Type::U32.vector(width as usize / 4));
             let address = base + (least + further - byte);
             let read = match buffer.written {
-                true => k.push(Ordered::Load(words), Type::U32, &[address]),
-                false => k.intern(Pure::Read(words), Type::U32, &[address]),
+                true => k.push(Ordered::Load, words, &[address]),
+                false => k.intern(Pure::Read(buffer.argument), words, &[address]),
             };
-            let word = |word| k.intern(Pure::Part(byte as u32 / 4 + word), Type::U32, &[read]);
+            let word = |word| read.component(byte as u32 / 4 + word);
             match buffer.cell_bytes {
                 8 => Value::join(word(0), word(1), Type::U64),
                 4 => word(0),
@@ -120,8 +132,7 @@ impl<'k> Buffer<'k> {
             8 => cells.iter().flat_map(|cell| [cell.low(), cell.high()]).collect(),
             4 => cells.to_vec(),
             bytes => {
-                let pack = |word: Value<'k>, cell: &Value<'k>| (word << (8 * bytes)) | (*cell & self.mask());
-                cells.chunks(4 / bytes).map(|cells| cells.iter().rev().fold(cells[0].like(0), pack)).collect()
+                cells.chunks(4 / bytes).map(|cells| pack_word(cells, 8 * bytes as u32, 8 * bytes as u32)).collect()
             }
         }
     }
@@ -130,7 +141,7 @@ impl<'k> Buffer<'k> {
         let k = self.address.kernel;
         let features = &k.target().features;
         let push = |op, offset: &Index, words: &[Value<'k>]| {
-            k.push(op, Type::Bool, &[&[self.base_of(offset) + offset.min()], words].concat());
+            k.push(op, Type::Bool, &[self.base_of(offset) + offset.min(), Value::vector(words)]);
         };
         if bytes >= 8 && features.int64 && k.target().tuning.paired_stores {
             push(

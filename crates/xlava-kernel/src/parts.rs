@@ -1,6 +1,6 @@
 //! Several kernels in one. Each *part* is written as if it were a whole kernel, and runs on some of the workgroups.
 
-use crate::ir::{NodeId, Ordered};
+use crate::ir::{Barrier, NodeId, Ordered};
 use crate::{Index, Kernel, Shader, Threads, Type, Value};
 
 /// The invocations that run a part.
@@ -17,6 +17,8 @@ pub struct Crew {
 /// The part that is being built.
 #[derive(Clone)]
 pub(crate) struct Part {
+    /// Different for each part of the kernel.
+    pub number: usize,
     /// Where each of its arguments is in the address table's row.
     pub arguments: Vec<Index>,
     pub subgroup_size: Option<u32>,
@@ -50,7 +52,8 @@ impl Kernel {
         // Invocations beyond the width must reach the barriers too, so they mirror the first ones and store nothing.
         let stores = self.below(&crew.thread, width).id;
         let Shader { subgroup_size, cooperates, .. } = *alone;
-        self.part.replace(Some(Part { arguments, subgroup_size, stores, width, crew, cooperates }));
+        let number = self.state.borrow().function.blocks.len();
+        self.part.replace(Some(Part { number, arguments, subgroup_size, stores, width, crew, cooperates }));
         self.either(self.boolean(true), build, || ());
         self.part.replace(None);
     }
@@ -76,6 +79,6 @@ impl Kernel {
     /// Waits for the whole workgroup, and makes what it stored in its arguments visible.
     pub fn synchronize(&self) {
         self.state.borrow_mut().function.coherent = true;
-        self.push(Ordered::Barrier { arguments: true }, Type::Bool, &[]);
+        self.push(Ordered::Barrier(Barrier::Arguments), Type::Bool, &[]);
     }
 }

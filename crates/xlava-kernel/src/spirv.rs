@@ -2,7 +2,6 @@
 
 mod arithmetic;
 mod declarations;
-mod liveness;
 mod matrices;
 mod statements;
 
@@ -10,11 +9,12 @@ use rspirv::binary::Assemble;
 use rspirv::dr::Builder;
 use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, FunctionControl, MemoryModel, Word};
 use rustc_hash::FxHashMap;
-use xlava_target::{Features, Target};
+use xlava_target::{Features, MatrixUnits, Target};
 
 use self::declarations::Declared;
 use crate::ir::{BlockId, Function};
-use crate::{Error, Kernel};
+use crate::verify::verify;
+use crate::{Error, Kernel, Type, liveness};
 
 /// A finished kernel, and how to dispatch it.
 #[derive(Clone, Debug)]
@@ -45,6 +45,8 @@ struct Writer<'a> {
     function: &'a Function,
     target: &'a Target,
     live: Vec<bool>,
+    /// The forms of the kernel's cooperative matrices.
+    matrices: MatrixUnits,
     /// The result id of each node that has been written.
     ids: Vec<Word>,
     declared: FxHashMap<Declared, Word>,
@@ -56,11 +58,16 @@ struct Writer<'a> {
     exit: Word,
 }
 
+/// Drivers may pad each array in shared memory to a multiple of this, and the limit counts the padding.
+const SHARED_ALIGNMENT: u64 = 16;
+
 impl Kernel {
     /// Writes the kernel out, or says why its target cannot run it.
     pub fn finish(self) -> Result<Shader, Error> {
         let target = self.target();
-        let bytes = |&(ty, length): &(crate::Type, u32)| u64::from(ty.bits() / 8) * u64::from(length);
+        let bytes = |&(ty, length): &(Type, u32)| {
+            (u64::from(ty.bits() / 8) * u64::from(length)).next_multiple_of(SHARED_ALIGNMENT)
+        };
         let shared_bytes = self.state.borrow().function.shared.iter().map(bytes).sum();
         self.check_limit("bytes of shared memory", shared_bytes, target.limits.shared_memory_bytes.into());
         if let Some(budget) = target.quirks.loop_budget {
@@ -69,6 +76,11 @@ impl Kernel {
         let (state, grid) = (self.state.borrow(), self.grid.get());
         if let Some(error) = &state.error {
             return Err(error.clone());
+        }
+        if cfg!(debug_assertions)
+            && let Err(fault) = verify(&state.function)
+        {
+            panic!("a kernel is malformed: {fault}\n{}", self.listing());
         }
         let (spirv, features) = Writer::new(&state.function, target).write(grid.threads);
         if features.float64 && !target.features.float64 {
@@ -97,11 +109,19 @@ fn placed<T>(result: Result<T, rspirv::dr::Error>) -> T {
 
 impl<'a> Writer<'a> {
     fn new(function: &'a Function, target: &'a Target) -> Self {
+        let live = liveness::find(function);
+        let mut matrices = MatrixUnits::default();
+        for (node, &is_live) in function.nodes.iter().zip(&live) {
+            if let (Type::Matrix(unit, _), true) = (node.ty, is_live) {
+                matrices = matrices.with(unit.input, unit.size);
+            }
+        }
         Writer {
             builder: Builder::new(),
             function,
             target,
-            live: liveness::find(function),
+            live,
+            matrices,
             ids: vec![0; function.nodes.len()],
             declared: FxHashMap::default(),
             interface: Vec::new(),
@@ -109,6 +129,11 @@ impl<'a> Writer<'a> {
             label: 0,
             exit: 0,
         }
+    }
+
+    /// Whether the kernel is written for Vulkan's memory model, which cooperative matrices need.
+    fn has_vulkan_memory_model(&self) -> bool {
+        self.matrices != MatrixUnits::default()
     }
 
     fn require(&mut self, capability: Capability) {
@@ -120,7 +145,7 @@ impl<'a> Writer<'a> {
     fn write(mut self, threads: u32) -> (Vec<u32>, Features) {
         self.builder.set_version(1, 5);
         let mut model = MemoryModel::GLSL450;
-        if self.function.unit.is_some() {
+        if self.has_vulkan_memory_model() {
             model = MemoryModel::Vulkan;
             self.capabilities.extend([Capability::VulkanMemoryModel, Capability::CooperativeMatrixKHR]);
             self.builder.extension("SPV_KHR_cooperative_matrix");
@@ -143,6 +168,9 @@ impl<'a> Writer<'a> {
                 self.builder.execution_mode(main, ExecutionMode::SignedZeroInfNanPreserve, [bits]);
             }
         }
+        if self.capabilities.contains(&Capability::BFloat16TypeKHR) {
+            self.builder.extension("SPV_KHR_bfloat16");
+        }
         for &capability in &self.capabilities {
             self.builder.capability(capability);
         }
@@ -156,9 +184,7 @@ impl<'a> Writer<'a> {
         features.float64 = uses(Capability::Float64);
         features.storage8 = uses(Capability::StorageBuffer8BitAccess);
         features.storage16 = uses(Capability::StorageBuffer16BitAccess);
-        if let Some(unit) = self.function.unit {
-            features.matrices = features.matrices.with(unit.input, unit.size);
-        }
+        features.matrices = self.matrices;
         features.preserve_specials32 = self.target.features.preserve_specials32;
         features.preserve_specials64 = self.target.features.preserve_specials64 && features.float64;
         features

@@ -268,6 +268,26 @@ impl<'k> Value<'k> {
         self.kernel.apply(Pure::Half(1), Type::U32, &[self.to_bits()])
     }
 
+    /// The vector of these scalars, or the only one.
+    pub(crate) fn vector(components: &[Self]) -> Self {
+        match *components {
+            [only] => only,
+            _ => components[0].kernel.apply(Pure::Vector, components[0].ty.vector(components.len()), components),
+        }
+    }
+
+    /// One component of a vector. A scalar is its own.
+    pub(crate) fn component(self, number: u32) -> Self {
+        match self.ty {
+            Type::Vector(component, _) => self.kernel.apply(Pure::Component(number), *component, &[self]),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn components(self) -> impl Iterator<Item = Self> {
+        (0..self.ty.components().1).map(move |number| self.component(number))
+    }
+
     /// The 64-bit value of type `ty` that has these two words.
     pub fn join(low: Self, high: Self, ty: Type) -> Self {
         low.kernel.apply(Pure::Join, Type::U64, &[low.to_bits(), high.to_bits()]).bitcast(ty)

@@ -72,7 +72,7 @@ pub(super) fn decode(format: FloatFormat, bits: Value) -> Value {
 /// The encoding of a value that the format has.
 pub(super) fn encode(format: FloatFormat, x: Value) -> Value {
     if is_native(format, x) {
-        return x.kernel().apply(Pure::ToHalf, Type::U32, &[x]);
+        return x.kernel().apply(Pure::PackHalves, Type::U32, &[x, x.like(0)]);
     }
     let (bits, shift) = (x.to_bits(), MANTISSA - format.mantissa_bits);
     if has_full_range(format) {

@@ -5,7 +5,7 @@ use rspirv::spirv::{BuiltIn, Capability, Decoration, GlslStd450Op as Glsl, Op, S
 
 use super::{Declared, Writer, placed};
 use crate::Type;
-use crate::ir::{self, Builtin, Node, Ordered, Pure};
+use crate::ir::{Builtin, Node, Pure};
 
 enum Opcode {
     Core(Op),
@@ -92,14 +92,13 @@ impl Writer<'_> {
                 let pointer = self.instruction(Op::AccessChain, pointer, &[table, member]);
                 self.instruction(Op::Load, ty, &[pointer])
             }
-            Pure::Entry => self.load(node.ty, ir::Words { count: 2 }, operands[0], false),
-            Pure::Read(words) => self.load(node.ty, words, operands[0], self.function.coherent),
-            Pure::Part(part) => match first.map(|first| &first.op) {
-                Some(ir::Op::Pure(Pure::Read(words)) | ir::Op::Ordered(Ordered::Load(words))) if words.count == 1 => {
-                    operands[0]
-                }
-                _ => self.extract(ty, operands[0], part),
-            },
+            Pure::Entry => self.load(node.ty, operands[0], Some(Decoration::NonWritable)),
+            Pure::Read(argument) if self.function.is_read_only(argument) => {
+                self.load(node.ty, operands[0], Some(Decoration::NonWritable))
+            }
+            Pure::Read(_) => self.load(node.ty, operands[0], self.coherence()),
+            Pure::Vector => self.instruction(Op::CompositeConstruct, ty, operands),
+            Pure::Component(number) => self.extract(ty, operands[0], number),
             Pure::Join => {
                 let pair = self.words(2);
                 let words = self.instruction(Op::CompositeConstruct, pair, operands);
@@ -121,15 +120,15 @@ impl Writer<'_> {
                 let halves = self.extended(Glsl::UnpackHalf2x16, pair, operands);
                 self.extract(ty, halves, 0)
             }
-            Pure::ToHalf => {
-                let (float, zero) = (self.type_id(from), self.constant(from, 0));
+            Pure::PackHalves => {
+                let float = self.type_id(from);
                 let pair = self.declare(Declared::Vector(float, 2));
-                let halves = self.instruction(Op::CompositeConstruct, pair, &[operands[0], zero]);
+                let halves = self.instruction(Op::CompositeConstruct, pair, operands);
                 self.extended(Glsl::PackHalf2x16, ty, &[halves])
             }
             Pure::Bitcast if self.type_id(from) == ty => operands[0],
             _ => {
-                let id = match opcode(op, from, node.ty) {
+                let id = match opcode(op, from.arithmetic(), node.ty) {
                     Opcode::Core(op) => self.instruction(op, ty, operands),
                     Opcode::Glsl(op) => self.extended(op, ty, operands),
                 };

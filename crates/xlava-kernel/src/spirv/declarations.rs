@@ -20,8 +20,8 @@ pub(super) enum Declared {
     Builtin(BuiltIn, Word),
     /// The push constant block, whose one member has this type.
     Table(Word),
-    /// A block whose one member has this type, and is seen by other invocations after a barrier.
-    Coherent(Word),
+    /// A block whose one member has this type and this decoration.
+    Decorated(Word, Decoration),
     /// The shared array of this number and type.
     Shared(u32, Word),
     Glsl,
@@ -44,8 +44,10 @@ impl Writer<'_> {
                 self.builder.type_int(bits, 0)
             }
             Declared::Float(bits) => {
-                if bits == 64 {
-                    self.require(Capability::Float64);
+                match bits {
+                    16 => self.require(Capability::Float16),
+                    64 => self.require(Capability::Float64),
+                    _ => {}
                 }
                 self.builder.type_float(bits, None)
             }
@@ -67,9 +69,9 @@ impl Writer<'_> {
                 let block = self.block_of(address);
                 self.global(StorageClass::PushConstant, block)
             }
-            Declared::Coherent(member) => {
+            Declared::Decorated(member, decoration) => {
                 let block = self.block_of(member);
-                self.builder.member_decorate(block, 0, Decoration::Coherent, []);
+                self.builder.member_decorate(block, 0, decoration, []);
                 block
             }
             Declared::Shared(_, array) => self.global(StorageClass::Workgroup, array),
@@ -109,7 +111,11 @@ impl Writer<'_> {
     pub(super) fn type_id(&mut self, ty: Type) -> Word {
         match ty {
             Type::Bool => self.declare(Declared::Bool),
-            Type::Matrix(role) => self.matrix_types(role)[0],
+            Type::Vector(&component, width) => {
+                let component = self.type_id(component);
+                self.declare(Declared::Vector(component, width))
+            }
+            Type::Matrix(unit, role) => self.matrix_type(unit, role),
             _ if ty.is_float() => self.declare(Declared::Float(ty.bits())),
             _ if self.is_pair(ty) => self.words(2),
             _ => self.declare(Declared::Integer(ty.bits())),
@@ -121,8 +127,8 @@ impl Writer<'_> {
     }
 
     pub(super) fn constant(&mut self, ty: Type, bits: u64) -> Word {
-        if let Type::Matrix(role) = ty {
-            return self.zero_matrix(role);
+        if let Type::Matrix(unit, role) = ty {
+            return self.zero_matrix(unit, role);
         }
         let type_id = self.type_id(ty);
         match ty.bits() {

@@ -2,12 +2,12 @@
 
 use rspirv::dr::Operand;
 use rspirv::spirv::{
-    Capability, LoopControl, MemoryAccess, MemorySemantics, Op, Scope, SelectionControl, StorageClass, Word,
+    Capability, Decoration, LoopControl, MemoryAccess, MemorySemantics, Op, Scope, SelectionControl, StorageClass, Word,
 };
 
 use super::{Declared, Writer, placed};
 use crate::Type;
-use crate::ir::{self, BlockId, Node, NodeId, Ordered, Words};
+use crate::ir::{self, Barrier, BlockId, Node, NodeId, Ordered};
 
 impl Writer<'_> {
     fn ids_of(&self, nodes: &[NodeId]) -> Vec<Word> {
@@ -35,15 +35,15 @@ impl Writer<'_> {
 
     fn ordered(&mut self, op: &Ordered, node: &Node, operands: &[Word]) -> Option<Word> {
         match *op {
-            Ordered::Load(words) => return Some(self.load(node.ty, words, operands[0], self.function.coherent)),
+            Ordered::Load => return Some(self.load(node.ty, operands[0], self.coherence())),
             Ordered::LoadShared(array) => {
                 let (ty, pointer) = (self.type_id(node.ty), self.shared_pointer(array, operands[0]));
                 let access = self.shared_access();
                 return Some(placed(self.builder.load(ty, None, pointer, access, [])));
             }
-            Ordered::LoadMatrix(array) => return Some(self.load_matrix(array, node.ty, operands)),
+            Ordered::LoadMatrix(array, order) => return Some(self.load_matrix(array, order, node.ty, operands)),
             Ordered::StoreMatrix(array) => self.store_matrix(array, operands),
-            Ordered::MultiplyMatrices => return Some(self.multiply_matrices(operands)),
+            Ordered::MultiplyMatrices => return Some(self.multiply_matrices(node.ty, operands)),
             Ordered::ShuffleXor => {
                 return Some(self.across_lanes(
                     Op::GroupNonUniformShuffleXor,
@@ -61,11 +61,9 @@ impl Writer<'_> {
                 ));
             }
             Ordered::Store => {
-                let (part_type, parts) = (self.function[node.operands[1]].ty, &operands[1..]);
-                let (ty, bytes) = self.access_type(part_type, Words { count: parts.len() as u32 });
-                let value =
-                    if let &[only] = parts { only } else { self.instruction(Op::CompositeConstruct, ty, parts) };
-                self.store(ty, bytes, operands[0], value);
+                let stored = self.function[node.operands[1]].ty;
+                let ty = self.type_id(stored);
+                self.store(ty, stored.bits() / 8, operands[0], operands[1]);
             }
             Ordered::StoreNarrow { bytes } => {
                 let ty = self.declare(Declared::Integer(bytes * 8));
@@ -78,15 +76,7 @@ impl Writer<'_> {
                 let (pointer, access) = (self.shared_pointer(array, operands[0]), self.shared_access());
                 placed(self.builder.store(pointer, operands[1], access, []));
             }
-            Ordered::Barrier { arguments } => {
-                let scope = self.word_constant(Scope::Workgroup as u32);
-                let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
-                semantics.set(MemorySemantics::UNIFORM_MEMORY, arguments);
-                semantics
-                    .set(MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE, self.function.unit.is_some());
-                let semantics = self.word_constant(semantics.bits());
-                placed(self.builder.control_barrier(scope, scope, semantics));
-            }
+            Ordered::Barrier(barrier) => self.barrier(barrier),
             Ordered::Branch { arms, ref results } => self.branch(operands[0], arms, results),
             Ordered::Loop { body, ref carried, ref results } => self.repeat(operands, body, carried, results),
             Ordered::ExitUnless => {
@@ -99,43 +89,54 @@ impl Writer<'_> {
         None
     }
 
-    fn access_type(&mut self, part: Type, words: Words) -> (Word, u32) {
-        let part_id = self.type_id(part);
-        (self.declare(Declared::Vector(part_id, words.count)), words.count * part.bits() / 8)
+    fn barrier(&mut self, barrier: Barrier) {
+        let scope = if barrier == Barrier::Subgroup { Scope::Subgroup } else { Scope::Workgroup };
+        let scope = self.word_constant(scope as u32);
+        let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
+        semantics.set(MemorySemantics::UNIFORM_MEMORY, barrier == Barrier::Arguments);
+        semantics.set(MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE, self.has_vulkan_memory_model());
+        let semantics = self.word_constant(semantics.bits());
+        placed(self.builder.control_barrier(scope, scope, semantics));
     }
 
-    fn pointer(&mut self, pointee: Word, address: Word, coherent: bool) -> Word {
+    /// What makes an access to an argument visible to other invocations after a barrier, if the kernel needs that.
+    pub(super) fn coherence(&self) -> Option<Decoration> {
+        self.function.coherent.then_some(Decoration::Coherent)
+    }
+
+    /// Only a block's member can be decorated, so a decorated pointer goes through one.
+    fn pointer(&mut self, pointee: Word, address: Word, decoration: Option<Decoration>) -> Word {
         let ty = self.declare(Declared::Pointer(StorageClass::PhysicalStorageBuffer, pointee));
-        if coherent {
-            let block = self.declare(Declared::Coherent(pointee));
-            let (block, member) = (self.pointer(block, address, false), self.word_constant(0));
+        if let Some(decoration) = decoration {
+            let block = self.declare(Declared::Decorated(pointee, decoration));
+            let (block, member) = (self.pointer(block, address, None), self.word_constant(0));
             return self.instruction(Op::AccessChain, ty, &[block, member]);
         }
         self.instruction(if self.is_pair(Type::U64) { Op::Bitcast } else { Op::ConvertUToPtr }, ty, &[address])
     }
 
-    pub(super) fn load(&mut self, part: Type, words: Words, address: Word, coherent: bool) -> Word {
-        let (ty, bytes) = self.access_type(part, words);
-        let pointer = self.pointer(ty, address, coherent);
+    pub(super) fn load(&mut self, ty: Type, address: Word, decoration: Option<Decoration>) -> Word {
+        let (ty, bytes) = (self.type_id(ty), ty.bits() / 8);
+        let pointer = self.pointer(ty, address, decoration);
         placed(self.builder.load(ty, None, pointer, Some(MemoryAccess::ALIGNED), [Operand::LiteralBit32(bytes)]))
     }
 
     fn store(&mut self, ty: Word, bytes: u32, address: Word, value: Word) {
-        let pointer = self.pointer(ty, address, self.function.coherent);
+        let pointer = self.pointer(ty, address, self.coherence());
         placed(self.builder.store(pointer, value, Some(MemoryAccess::ALIGNED), [Operand::LiteralBit32(bytes)]));
     }
 
     fn atomic(&mut self, op: Op, operands: &[Word]) {
         let word = self.words(1);
-        let pointer = self.pointer(word, operands[0], self.function.coherent);
-        let everyone = if self.function.unit.is_some() { Scope::QueueFamily } else { Scope::Device };
+        let pointer = self.pointer(word, operands[0], self.coherence());
+        let everyone = if self.has_vulkan_memory_model() { Scope::QueueFamily } else { Scope::Device };
         let (scope, relaxed) = (self.word_constant(everyone as u32), self.word_constant(0));
         self.instruction(op, word, &[pointer, scope, relaxed, operands[1]]);
     }
 
     /// In Vulkan's memory model, barriers order only the accesses that ask for it.
     pub(super) fn shared_access(&self) -> Option<MemoryAccess> {
-        self.function.unit.map(|_| MemoryAccess::NON_PRIVATE_POINTER)
+        self.has_vulkan_memory_model().then_some(MemoryAccess::NON_PRIVATE_POINTER)
     }
 
     pub(super) fn shared_pointer(&mut self, array: u32, position: Word) -> Word {

@@ -1,6 +1,6 @@
 //! The schedule for matrix hardware: slabs of narrow factors in shared memory, and sums in cooperative matrices.
 
-use xlava_kernel::{Element, Index, MatrixRole, Threads, Value};
+use xlava_kernel::{Element, Index, MatrixOrder, MatrixRole, Threads, Value};
 use xlava_shape::ElementType;
 use xlava_target::{MatrixInput, MatrixUnit};
 
@@ -76,14 +76,16 @@ impl Layout {
             });
 
             let add = |sums: Vec<Vec<Value<'k>>>, word: usize| {
-                let [left, right] = [(0, MatrixRole::Left), (1, MatrixRole::Right)].map(|(side, role)| {
-                    let panel = &slabs[side].panel;
-                    let first = |number| panel.position(&own(side, number), &word.into());
-                    Vec::from_iter(
-                        (0..self.block)
-                            .map(|number| panel.arrays[0].load_matrix(role, &first(number), panel.strides[0])),
-                    )
-                });
+                let [left, right] =
+                    [(0, MatrixRole::Lhs, MatrixOrder::RowMajor), (1, MatrixRole::Rhs, MatrixOrder::ColumnMajor)].map(
+                        |(side, role, order)| {
+                            let panel = &slabs[side].panel;
+                            let first = |number| panel.position(&own(side, number), &word.into());
+                            Vec::from_iter((0..self.block).map(|number| {
+                                panel.arrays[0].load_matrix(self.unit, role, order, &first(number), panel.strides[0])
+                            }))
+                        },
+                    );
                 let row = |(sums, left): (Vec<Value<'k>>, _)| {
                     sums.into_iter().zip(&right).map(|(sum, &right)| sum.add_product(left, right)).collect()
                 };

@@ -3,16 +3,9 @@
 use crate::ir::{Function, NodeId, Op, Ordered};
 
 /// For each node, whether it must be written out. Control flow always is.
-pub(super) fn find(function: &Function) -> Vec<bool> {
-    let is_effect = |op: &Op| match op {
-        Op::Pure(_) => false,
-        Op::Ordered(op) => !matches!(
-            op,
-            Ordered::Load(_) | Ordered::LoadShared(_) | Ordered::ShuffleXor | Ordered::Broadcast | Ordered::Defined
-        ),
-    };
+pub(crate) fn find(function: &Function) -> Vec<bool> {
     let ids = (0..function.nodes.len() as u32).map(NodeId);
-    let mut pending: Vec<NodeId> = ids.filter(|&id| is_effect(&function[id].op)).collect();
+    let mut pending: Vec<NodeId> = ids.filter(|&id| !function[id].op.has_result()).collect();
     let mut live = vec![false; function.nodes.len()];
     while let Some(id) = pending.pop() {
         if std::mem::replace(&mut live[id.0 as usize], true) {

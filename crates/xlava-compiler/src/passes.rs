@@ -5,6 +5,7 @@
 
 mod canonicalize;
 mod conditionals;
+mod dot_algorithms;
 mod expand;
 mod graph;
 mod loops;
@@ -15,5 +16,6 @@ mod tests;
 mod trip_count;
 
 pub(crate) use canonicalize::canonicalize;
+pub(crate) use dot_algorithms::expand_dot_algorithms;
 pub(crate) use expand::{inline, run as expand};
 pub(crate) use optimize::{normalize, optimize};

@@ -13,6 +13,7 @@ struct Pass {
 const PASSES: &[Pass] = &[
     Pass { name: "canonicalize", run: |module, _, _| passes::canonicalize(module) },
     Pass { name: "expand", run: |module, _, _| passes::expand(module) },
+    Pass { name: "dot-algorithms", run: |module, _, _| passes::expand_dot_algorithms(module) },
     Pass { name: "simplify", run: simplify },
     Pass { name: "split-reductions", run: |module, target, _| legalize::split_reductions(module, target) },
     Pass { name: "order", run: |module, target, _| legalize::order(module, target) },

@@ -3,8 +3,8 @@
 use std::num::Wrapping;
 
 use num_complex::Complex64;
-use xlava_hlo::{Convolution, Dot};
-use xlava_shape::{ArrayShape, Literal};
+use xlava_hlo::{Convolution, Dot, DotArithmetic};
+use xlava_shape::{ArrayShape, ElementType, FloatFormat, Literal};
 
 use crate::index::{Grid, tabulate};
 use crate::scalar::{Number, Scalar};
@@ -17,6 +17,12 @@ pub(crate) enum Product<'a> {
 
 impl Product<'_> {
     pub(crate) fn of(&self, lhs: &Literal, rhs: &Literal, shape: &ArrayShape) -> Literal {
+        let is_of_floats = [lhs.shape(), rhs.shape(), shape].iter().all(|array| array.element_type().is_float());
+        if let Self::Dot(dims) = self
+            && let Some(arithmetic) = dims.algorithm.arithmetic().filter(|_| is_of_floats)
+        {
+            return dot_by_parts(dims, arithmetic, [lhs, rhs], shape);
+        }
         match shape.element_type() {
             ty if ty.is_complex() => self.sum_as::<Complex64>(lhs, rhs, shape),
             ty if ty.is_float() => self.sum_as::<f64>(lhs, rhs, shape),
@@ -52,6 +58,49 @@ fn dot<T: Number>(dims: &Dot, lhs: &Literal, rhs: &Literal, shape: &ArrayShape) 
         let total = inner_product(T::default(), &rows[row * k..][..k], &columns[column * k..][..k]);
         total.into_scalar().encode(shape.element_type())
     })
+}
+
+/// A dot of real floats, by the algorithm that it names.
+fn dot_by_parts(dims: &Dot, arithmetic: DotArithmetic, factors: [&Literal; 2], shape: &ArrayShape) -> Literal {
+    let [lhs, rhs] = factors.map(|factor| {
+        let elements = Vec::from_iter(f64::read(factor).into_iter().map(|x| parts_of(x, arithmetic)));
+        let shape = ArrayShape::new(ElementType::F64, factor.dims());
+        let part = |number: usize| f64::write(&shape, &Vec::from_iter(elements.iter().map(|parts| parts[number])));
+        Vec::from_iter((0..arithmetic.parts).map(part))
+    });
+    let wide = ArrayShape::new(ElementType::F64, shape.dims());
+    let mut totals = vec![0.0; shape.element_count()];
+    for (i, lhs) in lhs.iter().enumerate() {
+        for (j, rhs) in rhs.iter().enumerate().take(arithmetic.orders - i) {
+            let terms = f64::read(&dot::<f64>(dims, lhs, rhs, &wide));
+            // An infinite factor makes NaN of the small terms, and the leading one is then the answer.
+            for (total, term) in totals.iter_mut().zip(terms).filter(|(_, term)| i + j == 0 || term.is_finite()) {
+                *total += term;
+            }
+        }
+    }
+    f64::write(shape, &Vec::from_iter(totals.into_iter().map(|total| rounded(total, arithmetic.sum))))
+}
+
+fn rounded(x: f64, ty: ElementType) -> f64 {
+    Scalar::decode(ty, Scalar::Real(x).encode(ty)).complex().re
+}
+
+/// The parts of a factor, largest first.
+fn parts_of(factor: f64, arithmetic: DotArithmetic) -> Vec<f64> {
+    let mut format: FloatFormat = arithmetic.factor.float_format().expect("factors are floats");
+    let goes_through_f32 = arithmetic.parts > 1 || arithmetic.mantissa_bits < format.mantissa_bits;
+    format.mantissa_bits = arithmetic.mantissa_bits;
+    let mut rest = if goes_through_f32 { rounded(factor, ElementType::F32) } else { factor };
+    let mut parts = Vec::new();
+    for _ in 1..arithmetic.parts {
+        let mask = u32::MAX << (f32::MANTISSA_DIGITS - 1 - arithmetic.mantissa_bits);
+        let part = if rest.is_finite() { f32::from_bits((rest as f32).to_bits() & mask).into() } else { rest };
+        parts.push(part);
+        rest -= part;
+    }
+    parts.push(format.round(rest));
+    parts
 }
 
 fn convolution<T: Number>(dims: &Convolution, input: &Literal, kernel: &Literal, shape: &ArrayShape) -> Literal {

@@ -10,6 +10,7 @@ mod chlo;
 mod config;
 mod control;
 mod custom_calls;
+mod dot_algorithm;
 mod entry;
 mod exact;
 mod known;

@@ -2,6 +2,7 @@
 
 mod canonical;
 mod control_flow;
+mod dot_algorithms;
 mod random;
 mod rules;
 

@@ -5,7 +5,7 @@
 
 use xlava_shape::ShapeIndex;
 
-use crate::{ApiVersion, ComputationId, FusionKind, Precision, Transposition};
+use crate::{ApiVersion, ComputationId, DotAlgorithm, FusionKind, Precision, Transposition};
 
 /// What `slice` keeps of one dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +89,8 @@ pub struct Dot {
     pub rhs_contracting: Vec<usize>,
     /// The accuracy asked for each operand.
     pub precision: [Precision; 2],
+    /// The types in which real floats are multiplied and summed, if not their own.
+    pub algorithm: DotAlgorithm,
     /// Not part of the API.
     #[doc(hidden)]
     pub _non_exhaustive: (),

@@ -60,6 +60,18 @@ keywords! {
     #[non_exhaustive]
     Precision { #[default] Default "default", High "high", Highest "highest" }
 
+    /// How a `dot` multiplies and sums: see [`DotAlgorithm::arithmetic`].
+    #[derive(Default)]
+    #[non_exhaustive]
+    DotAlgorithm {
+        #[default] Unset "unset",
+        AnyF8F32 "dot_any_f8_any_f8_f32", AnyF8F32FastAccumulation "dot_any_f8_any_f8_f32_fast_accum",
+        F16F16 "dot_f16_f16_f16", F16F32 "dot_f16_f16_f32", Bf16Bf16 "dot_bf16_bf16_bf16", Bf16F32 "dot_bf16_bf16_f32",
+        Bf16F32X3 "dot_bf16_bf16_f32_x3", Bf16F32X6 "dot_bf16_bf16_f32_x6", Bf16F32X9 "dot_bf16_bf16_f32_x9",
+        Tf32F32 "dot_tf32_tf32_f32", Tf32F32X3 "dot_tf32_tf32_f32_x3", F32F32 "dot_f32_f32_f32",
+        F64F64 "dot_f64_f64_f64",
+    }
+
     /// Which Fourier transform to take.
     FftKind { Fft "FFT", Ifft "IFFT", Rfft "RFFT", Irfft "IRFFT" }
 

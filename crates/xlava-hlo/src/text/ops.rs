@@ -220,13 +220,16 @@ impl<'a> OpReader<'a, '_> {
     }
 
     fn precision(&mut self) -> Result<[Precision; 2]> {
-        // An algorithm allows a product to be less accurate than its types, so asking for one means full accuracy.
-        let has_algorithm = self.attributes.optional("algorithm", |text| text.word("an algorithm"))?.is_some();
         let listed = self.attributes.or_default("operand_precision", |text| {
             text.braced(|text| text.keyword("a precision", |word| Precision::from_name(&word.to_lowercase())))
         })?;
-        Ok([0, 1]
-            .map(|side| if has_algorithm { Precision::Highest } else { listed.get(side).copied().unwrap_or_default() }))
+        Ok([0, 1].map(|side| listed.get(side).copied().unwrap_or_default()))
+    }
+
+    /// An unknown algorithm is left unset, for full accuracy.
+    fn algorithm(&mut self) -> Result<DotAlgorithm> {
+        let name = self.attributes.optional("algorithm", |text| text.word("an algorithm"))?;
+        Ok(name.and_then(DotAlgorithm::from_name).unwrap_or_default())
     }
 
     fn dot(&mut self) -> Result<Dot> {
@@ -236,6 +239,7 @@ impl<'a> OpReader<'a, '_> {
             lhs_contracting: self.dims("lhs_contracting_dims")?,
             rhs_contracting: self.dims("rhs_contracting_dims")?,
             precision: self.precision()?,
+            algorithm: self.algorithm()?,
             ..Dot::default()
         })
     }
@@ -246,6 +250,8 @@ impl<'a> OpReader<'a, '_> {
         conv.feature_group_count = self.attributes.optional("feature_group_count", Cursor::integer)?.unwrap_or(1);
         conv.batch_group_count = self.attributes.optional("batch_group_count", Cursor::integer)?.unwrap_or(1);
         conv.precision = self.precision()?;
+        // A convolution always has the full accuracy of its types.
+        self.algorithm()?;
         Ok(conv)
     }
 

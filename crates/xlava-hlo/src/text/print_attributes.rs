@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::print::name_at;
 use super::window::{dim_labels_text, padding_text, window_text};
-use crate::{ApiVersion, Collective, ComputationId, Op, OperandAlias, Precision, SliceDim};
+use crate::{ApiVersion, Collective, ComputationId, DotAlgorithm, Op, OperandAlias, Precision, SliceDim};
 
 pub(super) fn joined(items: impl IntoIterator<Item: Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
@@ -119,7 +119,8 @@ impl Writer<'_> {
                 .dims("lhs_contracting_dims", &dot.lhs_contracting)
                 .dims_if_any("rhs_batch_dims", &dot.rhs_batch)
                 .dims("rhs_contracting_dims", &dot.rhs_contracting)
-                .precision(dot.precision),
+                .precision(dot.precision)
+                .put_if(dot.algorithm != DotAlgorithm::Unset, "algorithm", dot.algorithm),
             Op::Convolution(conv) => self
                 .put("window", window_text(&conv.window))
                 .put("dim_labels", dim_labels_text(conv))

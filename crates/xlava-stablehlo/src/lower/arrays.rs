@@ -3,9 +3,10 @@
 use xlava_hlo::*;
 use xlava_shape::{ArrayShape, ElementType, Literal, Shape};
 
+use super::dot_algorithm::dot_algorithm;
 use super::{Scope, Site, Values, array, exact};
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::mlir::{Attribute, Type};
+use crate::mlir::Attribute;
 
 impl<'b> Scope<'b, '_> {
     /// StableHLO's broadcast, which also stretches dimensions of size one.
@@ -176,10 +177,6 @@ impl<'b> Site<'_, 'b, '_> {
     }
 
     pub(super) fn precision(self) -> Result<[Precision; 2]> {
-        // An algorithm allows a product to be less accurate than its types, so asking for one means full accuracy.
-        if self.attributes().get("lhs_precision_type").is_some_and(|it| !matches!(it, Attribute::Type(Type::None))) {
-            return Ok([Precision::Highest; 2]);
-        }
         let listed = self.attributes().array("precision_config")?;
         let [lhs, rhs] = [0, 1].map(|side| {
             let name = listed.get(side).map_or(Some("default"), Attribute::as_str).unwrap_or("?");
@@ -197,6 +194,7 @@ impl<'b> Site<'_, 'b, '_> {
             lhs_contracting: it.integers("lhs_contracting_dimensions")?,
             rhs_contracting: it.integers("rhs_contracting_dimensions")?,
             precision: self.precision()?,
+            algorithm: dot_algorithm(it)?,
             ..Dot::default()
         };
         if &*self.operation.name == "dot" {

@@ -34,6 +34,25 @@ fn constants_in_every_notation() {
 }
 
 #[test]
+fn a_dot_keeps_its_algorithm() {
+    for (factor, products, expected) in
+        [("bf16", 1, "dot_bf16_bf16_f32"), ("tf32", 3, "dot_tf32_tf32_f32_x3"), ("f16", 5, "unset")]
+    {
+        let module = import(format!(
+            "func.func @f(%x: tensor<2xf32>) {{
+               %0 = stablehlo.dot_general %x, %x, contracting_dims = [0] x [0], algorithm = <
+                 lhs_precision_type = {factor}, rhs_precision_type = {factor}, accumulation_type = f32,
+                 lhs_component_count = 1, rhs_component_count = 1, num_primitive_operations = {products},
+                 allow_imprecise_accumulation = false> : (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>
+               return %0
+             }}"
+        ));
+        let Op::Dot(dot) = &module.entry()[module.entry().root()].op else { panic!("{module}") };
+        assert_eq!(dot.algorithm.name(), expected);
+    }
+}
+
+#[test]
 fn a_splat_takes_no_memory() {
     let module =
         import("func.func @f() { %0 = stablehlo.constant dense<1.0> : tensor<1000000x1000000xf32>  return %0 }");

@@ -6,6 +6,7 @@ mod broadcasts;
 mod contractions;
 mod empty;
 mod fold;
+mod one_hot;
 mod slices;
 
 use xlava_hlo::{Instruction, Op};
@@ -56,6 +57,7 @@ pub(super) fn optional(graph: &mut Graph<'_>, new: &Instruction) -> Option<Node>
         Op::Pad(padding) => slices::pad(graph, new, padding),
         Op::Dot(dot) => contractions::dot(graph, new, dot),
         Op::Reduce { dimensions, reducer } => contractions::reduce(graph, new, dimensions, *reducer),
+        Op::Scatter { dims, combiner } => one_hot::scatter(graph, new, dims, *combiner),
         Op::Sort { dimension, .. } if graph.dims(new.operands[0])[*dimension] == 1 => {
             Some(graph.results(&new.operands))
         }

@@ -96,6 +96,19 @@ mod tests {
     }
 
     #[test]
+    fn an_old_file_has_the_workarounds_that_its_target_got() {
+        for (target, expected) in
+            [("llvmpipe (LLVM 19.1.7, 512 bits)", true), ("llvmpipe (LLVM 19.1.7, 256 bits)", false)]
+        {
+            let mut message = write::program(&Program::new("old", Signature::new([], Shape::tuple([]))));
+            message.target = target.into();
+            message.workarounds = Some(wire::Workarounds::default());
+            let quirks = Program::from_bytes(&seal(&message)).unwrap().workarounds.unwrap();
+            assert_eq!([quirks.crashes_on_joins, quirks.rounds_ties_away], [expected; 2], "{target}");
+        }
+    }
+
+    #[test]
     fn a_sequence_has_one_parent_and_bounded_depth() {
         let nest = |sequence| {
             let thunk = wire::Thunk { kind: Some(wire::Step::Sequence(sequence)), ..Default::default() };

@@ -77,6 +77,8 @@ impl Program {
         let mut workarounds = Quirks::default();
         workarounds.loop_budget = target.quirks.loop_budget;
         workarounds.folds_float_zero = target.quirks.folds_float_zero;
+        workarounds.crashes_on_joins = target.quirks.crashes_on_joins;
+        workarounds.rounds_ties_away = target.quirks.rounds_ties_away;
         Self { target: target.name.clone(), workarounds: Some(workarounds), ..self }
     }
 

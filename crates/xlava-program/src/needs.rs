@@ -32,6 +32,12 @@ impl Program {
             if device.quirks.folds_float_zero && !workarounds.folds_float_zero {
                 missing.push("exact arithmetic with a constant zero".into());
             }
+            if device.quirks.crashes_on_joins && !workarounds.crashes_on_joins {
+                missing.push("a way to join two words into 64 bits without a crash".into());
+            }
+            if device.quirks.rounds_ties_away && !workarounds.rounds_ties_away {
+                missing.push("rounding of ties to even".into());
+            }
         }
         missing
     }

@@ -177,3 +177,24 @@ fn what_a_device_lacks_is_named() {
     let faults = ["loops of more than 65535 iterations", "exact arithmetic with a constant zero"];
     assert_eq!(missing(&unwary, "lavapipe-22"), faults);
 }
+
+#[test]
+fn each_workaround_survives_a_file_and_is_checked() {
+    type TurnOn = fn(&mut Quirks);
+    let faults: [(TurnOn, &str); 4] = [
+        (|quirks| quirks.loop_budget = Some(9), "loops of more than 9"),
+        (|quirks| quirks.folds_float_zero = true, "constant zero"),
+        (|quirks| quirks.crashes_on_joins = true, "join two words"),
+        (|quirks| quirks.rounds_ties_away = true, "ties to even"),
+    ];
+    let sound = Target::named("lavapipe").unwrap();
+    let stored_for = |target: &Target| Program::from_bytes(&everything().with_target(target).to_bytes()).unwrap();
+    for (turn_on, words) in faults {
+        let mut faulty = sound.clone();
+        turn_on(&mut faulty.quirks);
+        assert_eq!(stored_for(&faulty).workarounds, Some(faulty.quirks));
+        assert_eq!(stored_for(&faulty).missing_from(&faulty), [""; 0]);
+        let missing = stored_for(&sound).missing_from(&faulty);
+        assert!(missing.len() == 1 && missing[0].contains(words), "{missing:?}");
+    }
+}

@@ -28,11 +28,7 @@ pub enum Error {
     #[non_exhaustive]
     Thunk { name: String, origin: Arc<Source>, cause: Arc<Error> },
     /// The program was compiled for a target that has something which the device lacks.
-    #[error(
-        "`{program}` needs what {device} lacks: {}; compile it for this device or for the `portable` target{}",
-        missing.join(", "),
-        if target.is_empty() { String::new() } else { format!(", not for `{target}`") },
-    )]
+    #[error("`{program}` needs what {device} lacks: {}; compile it {}", missing.join(", "), better_targets(target))]
     #[non_exhaustive]
     Unfit { program: String, target: String, device: String, missing: Box<[String]> },
     /// The kernel of a custom call needs features that the device lacks.
@@ -75,6 +71,14 @@ pub enum Error {
     /// The run or the wait was cancelled.
     #[error("cancelled")]
     Cancelled,
+}
+
+fn better_targets(target: &str) -> String {
+    match target {
+        "" => "for this device or for the `portable` target".into(),
+        "portable" => "for this device, not for `portable`".into(),
+        _ => format!("for this device or for the `portable` target, not for `{target}`"),
+    }
 }
 
 fn parenthesised(source: &Source) -> String {

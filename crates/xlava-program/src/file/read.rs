@@ -30,13 +30,20 @@ pub(super) fn program(message: wire::Program) -> Result<Program> {
         allocations: each(message.allocations, allocation)?,
         kernels: each(message.kernels, kernel)?,
         body: body(message.sequences)?,
+        workarounds: message.workarounds.map(|it| workarounds(&it, &message.target)),
         target: message.target,
-        workarounds: message.workarounds.map(|it| {
-            let mut quirks = Quirks::default();
-            (quirks.loop_budget, quirks.folds_float_zero) = (it.loop_budget, it.hides_float_zero);
-            quirks
-        }),
     })
+}
+
+fn workarounds(message: &wire::Workarounds, target: &str) -> Quirks {
+    // Release 0.1 applied the two that it did not record to lavapipe with 16 lanes alone, whose name gives its width.
+    let when_unrecorded = target.starts_with("llvmpipe") && target.ends_with(" 512 bits)");
+    let mut quirks = Quirks::default();
+    quirks.loop_budget = message.loop_budget;
+    quirks.folds_float_zero = message.hides_float_zero;
+    quirks.crashes_on_joins = message.avoids_joins.unwrap_or(when_unrecorded);
+    quirks.rounds_ties_away = message.rounds_by_other_means.unwrap_or(when_unrecorded);
+    quirks
 }
 
 fn each<T, U>(items: Vec<T>, read: impl FnMut(T) -> Result<U>) -> Result<Vec<U>> {

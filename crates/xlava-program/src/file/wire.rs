@@ -38,6 +38,11 @@ pub(super) struct Workarounds {
     pub loop_budget: Option<u32>,
     #[prost(bool, tag = "2")]
     pub hides_float_zero: bool,
+    /// Release 0.1 wrote neither this nor the next.
+    #[prost(bool, optional, tag = "3")]
+    pub avoids_joins: Option<bool>,
+    #[prost(bool, optional, tag = "4")]
+    pub rounds_by_other_means: Option<bool>,
 }
 
 #[derive(Clone, PartialEq, Message)]

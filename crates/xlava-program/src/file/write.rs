@@ -26,8 +26,12 @@ pub(super) fn program(program: &Program) -> wire::Program {
         kernels: kernels.iter().map(kernel).collect(),
         sequences: sequences.0,
         target: target.clone(),
-        workarounds: workarounds
-            .map(|it| wire::Workarounds { loop_budget: it.loop_budget, hides_float_zero: it.folds_float_zero }),
+        workarounds: workarounds.map(|it| wire::Workarounds {
+            loop_budget: it.loop_budget,
+            hides_float_zero: it.folds_float_zero,
+            avoids_joins: Some(it.crashes_on_joins),
+            rounds_by_other_means: Some(it.rounds_ties_away),
+        }),
     }
 }
 

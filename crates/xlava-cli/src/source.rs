@@ -1,4 +1,4 @@
-//! The program's file, and the sizes of its symbolic dimensions.
+//! The program's file, its entry, and the sizes of its symbolic dimensions.
 
 use std::path::PathBuf;
 
@@ -16,6 +16,9 @@ pub(crate) struct Source {
     /// Dimensions for inputs with symbolic ones, in order or by number: 8x3,3 or 2=8x3 [default: those of --inputs]
     #[arg(long, value_name = "[N=]DIMS", value_delimiter = ',', value_parser = shape)]
     shapes: Vec<(Option<u16>, Vec<usize>)>,
+    /// The function or module to run, of several in StableHLO: predict, model or model::predict [default: main]
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
 }
 
 impl Source {
@@ -27,7 +30,7 @@ impl Source {
             dims.resize(dims.len().max(next), &[]);
             dims[position] = given;
         }
-        Ok(status.during("reading", || ProgramFile::read_for(&self.program, &dims))?)
+        Ok(status.during("reading", || ProgramFile::read_entry(&self.program, self.entry.as_deref(), &dims))?)
     }
 }
 

@@ -25,6 +25,8 @@ mod mlir;
 mod text;
 mod version;
 
+use std::borrow::Cow;
+
 pub use version::Version;
 pub use xlava_hlo::Error;
 use xlava_hlo::Module;
@@ -53,7 +55,7 @@ impl Format {
         } else if Export::recognises(bytes) {
             Some(Self::Export)
         } else {
-            as_text(bytes).is_some_and(text::recognises).then_some(Self::Text)
+            decode(bytes).is_some_and(|text| text::recognises(&text)).then_some(Self::Text)
         }
     }
 }
@@ -68,19 +70,36 @@ pub fn import(bytes: &[u8]) -> Result<Module> {
 /// `inputs` has an entry for each array that the program takes, in order. Only those of arrays with a symbolic
 /// dimension are read. Every other shape follows from them, and the program's assertions about shapes are checked.
 pub fn import_for<D: AsRef<[usize]>>(bytes: &[u8], inputs: &[D]) -> Result<Module> {
+    import_entry(bytes, None, inputs)
+}
+
+/// As [`import_for`], with a choice of the function that is the entry.
+///
+/// `entry` names a function or a module, with as many of the modules around it as it takes: `predict`, `model` or
+/// `model::predict`. Modules without a name of their own go by their number, from 0. With `None`, the entry is `main`
+/// or the only public function.
+pub fn import_entry<D: AsRef<[usize]>>(bytes: &[u8], entry: Option<&str>, inputs: &[D]) -> Result<Module> {
     let inputs: Vec<_> = inputs.iter().map(AsRef::as_ref).collect();
-    let request = Request { inputs: &inputs, source_bytes: bytes.len(), text: None, export: None };
-    match (Format::of(bytes), as_text(bytes)) {
-        (Some(Format::Bytecode), _) => lower::module(&bytecode::read(bytes)?, request),
-        (Some(Format::Export), _) => {
+    let request = Request { entry, inputs: &inputs, source_bytes: bytes.len(), text: None, export: None };
+    match Format::of(bytes) {
+        Some(Format::Bytecode) => lower::module(&bytecode::read(bytes)?, request),
+        Some(Format::Export) => {
             let export = Export::read(bytes)?;
             lower::module(&bytecode::read(export.bytecode)?, Request { export: Some(&export), ..request })
         }
-        (_, Some(text)) => lower::module(&text::read(text)?, Request { text: Some(text), ..request }),
-        (_, None) => Err(syntax("this is neither StableHLO bytecode, StableHLO text nor a whole jax.export file")),
+        _ => {
+            let unknown = || syntax("this is neither StableHLO bytecode, StableHLO text nor a whole jax.export file");
+            let text = decode(bytes).ok_or_else(unknown)?;
+            lower::module(&text::read(&text)?, Request { text: Some(&text), ..request })
+        }
     }
 }
 
-fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().map(|text| text.trim_start_matches('\u{feff}'))
+/// A program's bytes as text: UTF-8, or what a byte-order mark says.
+///
+/// Not part of the API: `xlava` reads HLO text with it too.
+#[doc(hidden)]
+pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then_some(text)
 }

@@ -7,6 +7,7 @@
 mod approximation;
 mod arrays;
 mod chlo;
+mod closures;
 mod config;
 mod control;
 mod custom_calls;
@@ -16,6 +17,7 @@ mod exact;
 mod known;
 mod lapack;
 mod special;
+mod symbols;
 mod transfers;
 mod windows;
 
@@ -27,6 +29,7 @@ use xlava_hlo::{Builder, ComputationId, Error, InstructionId, Op, Value};
 use xlava_shape::{ArrayShape, ElementType, Literal, Shape};
 
 pub(crate) use self::entry::{Request, module};
+use self::symbols::{ModuleId, Symbols};
 use crate::error::{Result, check_nesting, ensure, invalid, unsupported};
 use crate::mlir::{Dictionary, Operation, Region, Type, ValueId};
 
@@ -34,12 +37,14 @@ type Values<'b> = Vec<Value<'b>>;
 
 /// What is the same for the whole program.
 struct Program<'m> {
-    functions: FxHashMap<&'m str, &'m Operation>,
+    symbols: Symbols<'m>,
+    /// The module of the function being lowered, in which its callees are looked up.
+    module: Cell<ModuleId>,
     text: Option<&'m str>,
     /// Whether some shape depends on values, which then have to be followed through calls.
     inlines_calls: bool,
     /// Each function that has been lowered, and its number of results.
-    lowered: RefCell<FxHashMap<&'m str, (ComputationId, usize)>>,
+    lowered: RefCell<FxHashMap<(ModuleId, &'m str), (ComputationId, usize)>>,
     depth: Cell<usize>,
     /// How much more may be made. Inlining can double a program at every level.
     budget: Cell<usize>,
@@ -55,21 +60,23 @@ impl Program<'_> {
     }
 
     fn blame(&self, op: &Operation, error: Error) -> Error {
-        if self.has_blamed.replace(true) {
-            return error;
-        }
-        let mut context = op.full_name();
-        if let Some(file) = &op.location.source_file {
-            context += &format!(" at {file:.400}:{}", op.location.source_line.unwrap_or(0));
-        }
-        if let Some(name) = &op.location.op_name {
-            context += &format!(" ({name:.200})");
-        }
-        let error = error.within(context);
-        match self.text {
-            Some(text) => error.at(text, op.offset),
-            None => error,
-        }
+        if self.has_blamed.replace(true) { error } else { in_op(op, self.text, error) }
+    }
+}
+
+/// An error with the op that it arose in, and with that op's place in the text.
+fn in_op(op: &Operation, text: Option<&str>, error: Error) -> Error {
+    let mut context = op.full_name();
+    if let Some(file) = &op.location.source_file {
+        context += &format!(" at {file:.400}:{}", op.location.source_line.unwrap_or(0));
+    }
+    if let Some(name) = &op.location.op_name {
+        context += &format!(" ({name:.200})");
+    }
+    let error = error.within(context);
+    match text {
+        Some(text) => error.at(text, op.offset),
+        None => error,
     }
 }
 
@@ -107,21 +114,34 @@ impl<'b, 'm> Scope<'b, 'm> {
 
     /// Appends the ops of a region, and gives what it returns.
     fn inline(&self, region: &'m Region, arguments: &[Value<'b>]) -> Result<Values<'b>> {
+        self.inline_ops(region, &Vec::from_iter(&region.operations), arguments)
+    }
+
+    /// As [`Scope::inline`], with only some of the region's ops.
+    fn inline_ops(&self, region: &Region, ops: &[&'m Operation], arguments: &[Value<'b>]) -> Result<Values<'b>> {
         let (expected, found) = (region.arguments.len(), arguments.len());
         ensure!(expected == found, "a region or function has {expected} arguments, but gets {found}");
         for (argument, &value) in region.arguments.iter().zip(arguments) {
             self.define(argument.id, &argument.ty, value, "an argument")?;
         }
         let is_return = |op: &Operation| matches!(&*op.name, "return" | "sdy.return");
-        let Some((last, body)) = region.operations.split_last().filter(|(last, _)| is_return(last)) else {
+        let Some((last, body)) = ops.split_last().filter(|(last, _)| is_return(last)) else {
             return Err(invalid("a region or function must end in a return"));
         };
-        check_nesting(self.program.depth.replace(self.program.depth.get() + 1))?;
-        for op in body {
-            self.operation(op).map_err(|error| self.program.blame(op, error))?;
-        }
-        self.program.depth.set(self.program.depth.get() - 1);
+        self.nested(|| {
+            for op in body {
+                self.operation(op).map_err(|error| self.program.blame(op, error))?;
+            }
+            Ok(())
+        })?;
         self.operands(last).map_err(|error| self.program.blame(last, error))
+    }
+
+    fn nested(&self, lower: impl FnOnce() -> Result<()>) -> Result<()> {
+        check_nesting(self.program.depth.replace(self.program.depth.get() + 1))?;
+        lower()?;
+        self.program.depth.set(self.program.depth.get() - 1);
+        Ok(())
     }
 
     fn operands(&self, op: &Operation) -> Result<Values<'b>> {
@@ -215,7 +235,7 @@ impl<'b, 'm> Site<'_, 'b, 'm> {
     fn without_regions(self, name: &str) -> Result<Values<'b>> {
         match name {
             "unrealized_conversion_cast" | "async_done" => Ok(self.x.to_vec()),
-            "sdy.constant" => Ok(vec![self.constant()?]),
+            "sdy.constant" | "arith.constant" => Ok(vec![self.constant()?]),
             "sdy.sharding_group" => Ok(Vec::new()),
             // Where there is one device, moving or summing shards changes nothing.
             _ if name.starts_with("sdy.") => Ok(self.x.to_vec()),

@@ -14,6 +14,9 @@ pub(crate) use self::attribute::{Attribute, Dense, Dictionary};
 pub(crate) use self::location::{file_location, merged_location, named_location};
 pub(crate) use self::types::Type;
 
+/// Between the parts of a nested name, as in `outer::inner::main`.
+pub(crate) const SEPARATOR: &str = "::";
+
 /// A value's number, which is unique in the whole program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ValueId(pub(crate) usize);

@@ -136,15 +136,15 @@ impl<'a> Parser<'a> {
         result
     }
 
-    /// Items between brackets, with commas between them.
+    /// Items between brackets, with commas between them and perhaps after the last.
     fn list<T>(&mut self, open: &str, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.at.expect(open)?;
         let mut items = Vec::new();
         while !self.at.eat(close) {
-            if !items.is_empty() && !self.at.eat(",") {
+            items.push(item(self)?);
+            if !self.at.eat(",") && !self.at.rest().starts_with(close) {
                 return Err(self.at.expected(format_args!("`,` or `{close}`")));
             }
-            items.push(item(self)?);
         }
         Ok(items)
     }

@@ -14,11 +14,18 @@ pub fn read_module(bytes: &[u8]) -> Result<Module> {
 ///
 /// `inputs` has the dimensions of each array that the program takes, in order. Fixed shapes are not checked here.
 pub fn read_module_for<D: AsRef<[usize]>>(bytes: &[u8], inputs: &[D]) -> Result<Module> {
-    const UNKNOWN: &str =
-        "this is not a program: expected HLO text, StableHLO text or bytecode, or a whole jax.export file";
-    Ok(match (Format::of(bytes), str::from_utf8(bytes)) {
-        (Some(_), _) => xlava_stablehlo::import_for(bytes, inputs),
-        (None, Ok(text)) => Module::parse(text),
-        (None, Err(_)) => Err(Error::new(ErrorKind::Syntax, UNKNOWN)),
-    }?)
+    read_entry(bytes, None, inputs)
+}
+
+pub(crate) fn read_entry<D: AsRef<[usize]>>(bytes: &[u8], entry: Option<&str>, inputs: &[D]) -> Result<Module> {
+    const UNKNOWN: &str = "this is not a program: expected HLO or StableHLO text in UTF-8 or UTF-16, StableHLO \
+                           bytecode, or a whole jax.export file";
+    if Format::of(bytes).is_some() {
+        return Ok(xlava_stablehlo::import_entry(bytes, entry, inputs)?);
+    }
+    let text = xlava_stablehlo::decode(bytes).ok_or_else(|| Error::new(ErrorKind::Syntax, UNKNOWN))?;
+    if entry.is_some() {
+        return Err(Error::new(ErrorKind::Invalid, "HLO text marks its own entry, so no other can be chosen").into());
+    }
+    Ok(Module::parse(&text)?)
 }

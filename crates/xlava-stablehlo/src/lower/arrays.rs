@@ -163,8 +163,7 @@ impl<'b> Site<'_, 'b, '_> {
     /// An array whose elements are all the same stays a broadcast, so that it takes no memory here.
     pub(super) fn constant(self) -> Result<Value<'b>> {
         self.result(0)?.check_supported()?;
-        let dense =
-            self.attributes().required("value", |it| if let Attribute::Dense(it) = it { Some(it) } else { None })?;
+        let dense = self.attributes().required("value", Attribute::to_dense)?;
         let values = self.b.constant(dense.values.clone());
         if *dense.values.shape() == dense.shape { Ok(values) } else { self.broadcast(values, &[], dense.shape.dims()) }
     }

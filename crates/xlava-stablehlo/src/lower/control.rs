@@ -4,22 +4,23 @@ use rustc_hash::FxHashSet;
 use xlava_hlo::{ComputationId, Op, Value};
 use xlava_shape::{ElementType, Literal, Shape};
 
+use super::symbols::Function;
 use super::{Scope, Site, Values, array, unpack};
-use crate::error::{Result, ensure, invalid, unsupported};
-use crate::mlir::{Attribute, Region, ValueId};
+use crate::error::{Result, ensure, invalid};
+use crate::mlir::{Attribute, Operation, Region, ValueId};
 
 /// The outer values that some regions use.
 #[derive(Default)]
-struct Captures<'b> {
+pub(super) struct Captures<'b> {
     /// Those that are made again within.
     constants: Vec<(ValueId, Literal)>,
     ids: Vec<ValueId>,
-    values: Values<'b>,
+    pub(super) values: Values<'b>,
 }
 
 impl Captures<'_> {
     /// Defines them all in an inner scope, which has been handed `values`.
-    fn bind<'c>(&self, inner: &Scope<'c, '_>, values: &[Value<'c>]) {
+    pub(super) fn bind<'c>(&self, inner: &Scope<'c, '_>, values: &[Value<'c>]) {
         let mut defined = inner.values.borrow_mut();
         defined.extend(self.constants.iter().map(|(id, literal)| (*id, inner.b.constant(literal.clone()))));
         defined.extend(self.ids.iter().copied().zip(values.iter().copied()));
@@ -28,15 +29,28 @@ impl Captures<'_> {
 
 impl<'b, 'm> Scope<'b, 'm> {
     fn captures(&self, regions: &[Region]) -> Result<Captures<'b>> {
+        let ops: Vec<Vec<_>> = regions.iter().map(|region| region.operations.iter().collect()).collect();
+        self.captures_of(regions.iter().zip(ops.iter().map(Vec::as_slice)))
+    }
+
+    /// What some of the ops of each region use.
+    pub(super) fn captures_of<'r>(
+        &self,
+        regions: impl IntoIterator<Item = (&'r Region, &'r [&'r Operation])>,
+    ) -> Result<Captures<'b>> {
         let (mut seen, mut outer, mut cost) = (FxHashSet::default(), Vec::new(), 0);
-        for region in regions {
+        for (region, ops) in regions {
             seen.extend(region.arguments.iter().map(|argument| argument.id));
-            region.walk(&mut |op| {
+            let mut visit = |op: &Operation| {
                 cost += 1 + op.operands.len();
                 outer.extend(op.operands.iter().copied().filter(|&id| seen.insert(id)));
                 seen.extend(op.results.iter().map(|(id, _)| *id));
                 seen.extend(op.regions.iter().flat_map(|region| &region.arguments).map(|argument| argument.id));
-            });
+            };
+            for op in ops {
+                visit(op);
+                op.regions.iter().for_each(|region| region.walk(&mut visit));
+            }
         }
         self.program.spend(cost / 16)?;
         let mut captures = Captures::default();
@@ -53,7 +67,7 @@ impl<'b, 'm> Scope<'b, 'm> {
         Ok(captures)
     }
 
-    fn computation(
+    pub(super) fn computation(
         &self,
         name: &str,
         parameters: Vec<Shape>,
@@ -73,42 +87,38 @@ impl<'b, 'm> Scope<'b, 'm> {
         outcome.and_then(|()| self.b.check()).map(|()| id)
     }
 
-    /// A region that is applied to elements: a reducer, a comparator or the like.
-    pub(super) fn scalar_function(&self, region: &'m Region) -> Result<ComputationId> {
-        let captures = self.captures(std::slice::from_ref(region))?;
-        if !captures.ids.is_empty() {
-            return Err(unsupported("a function of elements that uses an outer value other than a constant"));
-        }
-        let parameters = region.arguments.iter().map(|argument| argument.ty.array().map(Shape::Array));
-        self.computation("region", parameters.collect::<Result<_>>()?, |inner, parameters| {
-            captures.bind(inner, &[]);
-            Ok(inner.pack(&inner.inline(region, parameters)?))
-        })
+    /// A function and its body.
+    fn function(&self, name: &str) -> Result<(Function<'m>, &'m Region)> {
+        self.program.spend(1 + name.len() / 64)?;
+        let function = self.program.symbols.resolve(self.program.module.get(), name);
+        let found = function.and_then(|function| Some((function, function.op.regions.first()?)));
+        found.ok_or_else(|| invalid(format_args!("there is no function `{name:.80}` with a body")))
     }
 
-    /// The name and the body of a function.
-    pub(super) fn function(&self, name: &str) -> Result<(&'m str, &'m Region)> {
-        let found =
-            self.program.functions.get_key_value(name).and_then(|(name, op)| Some((*name, op.regions.first()?)));
-        self.program.spend(1 + name.len() / 64)?;
-        found.ok_or_else(|| invalid(format_args!("there is no function `{name:.80}` with a body")))
+    fn inline_function(&self, name: &str, arguments: &[Value<'b>]) -> Result<Values<'b>> {
+        let (function, body) = self.function(name)?;
+        let caller = self.program.module.replace(function.module);
+        let results = self.inline(body, arguments);
+        self.program.module.set(caller);
+        results
     }
 
     /// The computation of a function, and its number of results.
     pub(super) fn callee(&self, name: &str) -> Result<(ComputationId, usize)> {
-        let (name, body) = self.function(name)?;
-        if let Some(&lowered) = self.program.lowered.borrow().get(name) {
+        let (function, body) = self.function(name)?;
+        let key = (function.module, function.name);
+        if let Some(&lowered) = self.program.lowered.borrow().get(&key) {
             return Ok(lowered);
         }
         self.program.spend(body.arguments.iter().map(|argument| argument.ty.size()).sum())?;
         let parameters = body.arguments.iter().map(|argument| argument.ty.shape()).collect::<Result<_>>()?;
         let mut count = 0;
-        let id = self.computation(&format!("{name:.200}"), parameters, |inner, parameters| {
-            let results = inner.inline(body, parameters)?;
+        let id = self.computation(&format!("{:.200}", function.name), parameters, |inner, parameters| {
+            let results = inner.inline_function(name, parameters)?;
             count = results.len();
             Ok(inner.pack(&results))
         })?;
-        self.program.lowered.borrow_mut().insert(name, (id, count));
+        self.program.lowered.borrow_mut().insert(key, (id, count));
         Ok((id, count))
     }
 }
@@ -118,7 +128,7 @@ impl<'b> Site<'_, 'b, '_> {
     pub(super) fn call(self, attribute: &str) -> Result<Values<'b>> {
         let name = self.attributes().string(attribute)?;
         if self.program.inlines_calls {
-            return self.inline(self.function(name)?.1, self.x);
+            return self.inline_function(name, self.x);
         }
         let (callee, count) = self.callee(name)?;
         Ok(unpack(self.op(Op::Call(callee), self.x)?, count))

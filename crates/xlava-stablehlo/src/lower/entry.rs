@@ -1,22 +1,24 @@
-//! The module as a whole: its functions, and the parameters of its entry.
+//! The module as a whole, and the parameters of its entry.
 
 use std::cell::{Cell, RefCell};
 
-use rustc_hash::FxHashMap;
 use xlava_hlo::lexing::is_letter;
 use xlava_hlo::{Alias, BufferDonor, Builder, Module, Value};
 use xlava_shape::{ArrayShape, Shape, ShapeIndex};
 
-use super::{Program, Scope, Values};
+use super::symbols::Symbols;
+use super::{Program, Scope, Values, in_op};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::export::Export;
-use crate::mlir::{Argument, Attribute, Dictionary, Operation, Region, Type};
+use crate::mlir::{Argument, Attribute, Operation, Region, Type};
 
 /// How many values a program may make, beyond a few for each of its bytes.
 const BASE_BUDGET: usize = 1 << 21;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
+    /// The name of the function or module to run.
+    pub(crate) entry: Option<&'a str>,
     /// The dimensions of each array that the entry takes.
     pub(crate) inputs: &'a [&'a [usize]],
     pub(crate) source_bytes: usize,
@@ -24,37 +26,32 @@ pub(crate) struct Request<'a> {
     pub(crate) export: Option<&'a Export<'a>>,
 }
 
-/// `top` holds one `module`, or else is the content of one.
+/// `top` holds modules, functions or both.
 pub(crate) fn module(top: &Region, request: Request<'_>) -> Result<Module> {
-    let (attributes, body) = match &top.operations[..] {
-        [Operation { name, attributes, regions, .. }] if &**name == "module" && regions.len() == 1 => {
-            (attributes.clone(), &regions[0])
-        }
-        _ => (Dictionary::default(), top),
-    };
-    for what in ["replicas", "partitions"] {
-        let count: u64 = attributes.integer_or(&format!("mhlo.num_{what}"), 1)?;
-        if count > 1 {
-            return Err(unsupported(format_args!("a program with {count} {what}, for several devices,")));
+    let symbols = Symbols::of(top).map_err(|(op, error)| in_op(op, request.text, error))?;
+    let entry = symbols.entry(request.entry)?;
+    let mut name = None;
+    for attributes in symbols.enclosing_attributes(entry.module) {
+        name = name.or(attributes.get("sym_name").and_then(Attribute::as_str));
+        for what in ["replicas", "partitions"] {
+            let count: u64 = attributes.integer_or(&format!("mhlo.num_{what}"), 1)?;
+            if count > 1 {
+                return Err(unsupported(format_args!("a program with {count} {what}, for several devices,")));
+            }
         }
     }
-    let mut program = Program {
-        functions: FxHashMap::default(),
+    let mut module = Module::new(name.unwrap_or("module"));
+    let program = Program {
+        symbols,
+        module: Cell::new(entry.module),
         text: request.text,
-        inlines_calls: depends_on_values(body),
+        inlines_calls: depends_on_values(top),
         lowered: RefCell::default(),
         depth: Cell::new(0),
         budget: Cell::new(BASE_BUDGET + 4 * request.source_bytes),
         has_blamed: Cell::new(false),
     };
-    for op in body.operations.iter().filter(|op| &*op.name == "func") {
-        let name = op.attributes.string("sym_name").map_err(|error| program.blame(op, error))?;
-        if program.functions.insert(name, op).is_some() {
-            return Err(program.blame(op, invalid(format_args!("there is already a function `{name:.80}`"))));
-        }
-    }
-    let main = entry(&program)?;
-    let mut module = Module::new(attributes.get("sym_name").and_then(Attribute::as_str).unwrap_or("module"));
+    let main = entry.op;
     let mut outcome = Ok(Default::default());
     let built = module.add_with("main", |b| match lower_entry(&program, b, main, request) {
         Ok((root, donations)) => {
@@ -85,17 +82,6 @@ fn depends_on_values(body: &Region) -> bool {
 }
 
 const GLOBAL_CONSTANT: &str = "jax.global_constant";
-
-/// The function `main`, or else the only public one.
-fn entry<'m>(program: &Program<'m>) -> Result<&'m Operation> {
-    let is_public =
-        |op: &&Operation| op.attributes.get("sym_visibility").and_then(Attribute::as_str) != Some("private");
-    let public: Vec<_> = program.functions.values().copied().filter(is_public).collect();
-    match (program.functions.get("main"), &public[..]) {
-        (Some(main), _) | (None, [main]) => Ok(main),
-        _ => Err(invalid("the program needs a function called `main`, or a single public one")),
-    }
-}
 
 type Donations = (Vec<Alias>, Vec<BufferDonor>);
 

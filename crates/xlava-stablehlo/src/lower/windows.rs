@@ -2,6 +2,7 @@
 
 use xlava_hlo::{ComputationId, Convolution, Op, Scatter, Value, WindowDim};
 
+use super::closures::{Closure, Convention};
 use super::{Site, Values, array, unpack};
 use crate::error::{Result, ensure, invalid};
 
@@ -100,12 +101,26 @@ impl<'b> Site<'_, 'b, '_> {
         self.scalar_function(self.region(0)?)
     }
 
+    /// Appends an op in which the closure's values ride along, and gives the op's own results.
+    fn carrying(self, op: Op, operands: &[Value<'b>], closure: &Closure<'b>) -> Result<Values<'b>> {
+        self.b.set_metadata(self.operation.location.clone());
+        let riders = closure.captured.len();
+        let mut results = unpack(self.op(op, operands)?, self.operation.results.len() + riders);
+        results.truncate(results.len().saturating_sub(riders));
+        Ok(results)
+    }
+
+    /// A reduction's arrays and then its initial values, each list with the reducer's captured values.
+    fn reduced(self, reducer: &Closure<'b>) -> Result<Values<'b>> {
+        let operands = self.promoted(self.x)?;
+        let (arrays, inits) = operands.split_at(operands.len() / 2);
+        Ok([&reducer.beside(arrays)?, inits, &reducer.captured].concat())
+    }
+
     pub(super) fn reduce(self) -> Result<Values<'b>> {
-        let reducer = self.body()?;
-        self.variadic(
-            Op::Reduce { dimensions: self.attributes().integers("dimensions")?, reducer },
-            &self.promoted(self.x)?,
-        )
+        let reducer = self.closure(self.region(0)?, Convention::Reducer)?;
+        let op = Op::Reduce { dimensions: self.attributes().integers("dimensions")?, reducer: reducer.function };
+        self.carrying(op, &self.reduced(&reducer)?, &reducer)
     }
 
     fn pooling_window(self) -> Result<Vec<WindowDim>> {
@@ -126,8 +141,9 @@ impl<'b> Site<'_, 'b, '_> {
     }
 
     pub(super) fn reduce_window(self) -> Result<Values<'b>> {
-        let reducer = self.body()?;
-        self.variadic(Op::ReduceWindow { window: self.pooling_window()?, reducer }, &self.promoted(self.x)?)
+        let reducer = self.closure(self.region(0)?, Convention::Reducer)?;
+        let op = Op::ReduceWindow { window: self.pooling_window()?, reducer: reducer.function };
+        self.carrying(op, &self.reduced(&reducer)?, &reducer)
     }
 
     pub(super) fn select_and_scatter(self) -> Result<Values<'b>> {
@@ -141,7 +157,8 @@ impl<'b> Site<'_, 'b, '_> {
     }
 
     pub(super) fn scatter(self) -> Result<Values<'b>> {
-        let (combiner, it, count) = (self.body()?, self.attributes(), self.x.len() / 2);
+        let combiner = self.closure(self.region(0)?, Convention::Reducer)?;
+        let (it, count) = (self.attributes(), self.x.len() / 2);
         ensure!(self.x.len() % 2 == 1, "expected operands, indices, and one update for each operand");
         let dims = Box::new(Scatter {
             update_window_dims: it.integers("update_window_dims")?,
@@ -154,19 +171,23 @@ impl<'b> Site<'_, 'b, '_> {
             unique_indices: it.flag("unique_indices")?,
             ..Scatter::default()
         });
-        let operands = [self.promoted(&self.x[..count])?, vec![self.x[count]], self.promoted(&self.x[count + 1..])?];
-        self.variadic(Op::Scatter { dims, combiner }, &operands.concat())
+        let arrays = combiner.beside(&self.promoted(&self.x[..count])?)?;
+        let updates = combiner.beside(&self.promoted(&self.x[count + 1..])?)?;
+        let op = Op::Scatter { dims, combiner: combiner.function };
+        self.carrying(op, &[arrays, vec![self.x[count]], updates].concat(), &combiner)
     }
 
     pub(super) fn sort(self) -> Result<Values<'b>> {
-        let (comparator, it) = (self.body()?, self.attributes());
+        let (comparator, it) = (self.closure(self.region(0)?, Convention::Comparator)?, self.attributes());
         let rank = self.x.first().map_or(Ok(0), |&x| array(x).map(|x| x.rank()))?;
         let dimension: isize = it.integer_or("dimension", -1)?;
         let dimension = usize::try_from(dimension).unwrap_or(rank.wrapping_add_signed(dimension));
-        self.variadic(Op::Sort { dimension, comparator, is_stable: it.flag("is_stable")? }, self.x)
+        let op = Op::Sort { dimension, comparator: comparator.function, is_stable: it.flag("is_stable")? };
+        self.carrying(op, &comparator.beside(self.x)?, &comparator)
     }
 
     pub(super) fn map(self) -> Result<Values<'b>> {
-        self.variadic(Op::Map(self.body()?), self.x)
+        let closure = self.closure(self.region(0)?, Convention::Map)?;
+        self.variadic(Op::Map(closure.function), &closure.beside(self.x)?)
     }
 }

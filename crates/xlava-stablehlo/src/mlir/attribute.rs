@@ -77,6 +77,17 @@ impl Attribute {
         Self::Array(values.into_iter().map(Self::integer).collect())
     }
 
+    /// A tensor's elements. A bare number, as `arith.constant` may have, counts as a tensor of rank zero.
+    pub(crate) fn to_dense(&self) -> Option<Dense> {
+        let values = match *self {
+            Self::Dense(ref dense) => return Some(dense.clone()),
+            Self::Integer(value, ty) => Literal::from_bits(ArrayShape::scalar(ty), |_| value as u128 & ty.bit_mask()),
+            Self::Float(value, ty) => Literal::from_f64(ty, value),
+            _ => return None,
+        };
+        Some(Dense { shape: values.shape().clone(), values })
+    }
+
     pub(crate) fn as_str(&self) -> Option<&str> {
         if let Self::String(text) = self { Some(text) } else { None }
     }

@@ -105,6 +105,7 @@ impl Type {
             (Self::Tuple { elements, .. }, Shape::Tuple(shapes)) => {
                 elements.len() == shapes.len() && elements.iter().zip(shapes).all(|(ty, shape)| ty.admits(shape))
             }
+            (Self::Element(element), Shape::Array(array)) => array.is_scalar() && *element == array.element_type(),
             (Self::Token | Self::Any, Shape::Token) | (Self::Any, Shape::Array(_)) => true,
             _ => false,
         }

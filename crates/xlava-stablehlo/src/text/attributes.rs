@@ -7,7 +7,7 @@ use xlava_shape::ElementType;
 use super::Parser;
 use super::types::scalar_type;
 use crate::error::{Result, syntax, unsupported};
-use crate::mlir::{Attribute, Dictionary};
+use crate::mlir::{Attribute, Dictionary, SEPARATOR};
 
 pub(super) type Entries = Vec<(Arc<str>, Attribute)>;
 
@@ -49,8 +49,23 @@ impl Parser<'_> {
         }
     }
 
-    /// `@name` or `@"name"`.
+    /// A name, or one in a nested module: `@inner::@name`.
     pub(super) fn symbol(&mut self) -> Result<Attribute> {
+        let first = self.flat_symbol()?;
+        if !self.at.rest().starts_with(SEPARATOR) {
+            return Ok(first);
+        }
+        let mut parts = vec![first];
+        while self.at.eat(SEPARATOR) {
+            parts.push(self.flat_symbol()?);
+        }
+        let names: Option<Vec<_>> = parts.iter().map(Attribute::as_str).collect();
+        let names = names.ok_or_else(|| syntax("a nested name must be UTF-8"))?;
+        Ok(Attribute::String(names.join(SEPARATOR).into()))
+    }
+
+    /// `@name` or `@"name"`.
+    fn flat_symbol(&mut self) -> Result<Attribute> {
         if !self.at.rest().starts_with("@\"") {
             return Ok(Attribute::String(self.at.name("@")?.into()));
         }

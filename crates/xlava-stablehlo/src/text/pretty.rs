@@ -57,6 +57,7 @@ impl<'a> Parser<'a> {
             "composite" => self.composite(draft),
             "sdy.manual_computation" | "sdy.named_computation" => self.sharded_computation(draft),
             "constant" | "chlo.constant" | "sdy.constant" if self.at.peek() != b'(' => self.constant(draft),
+            "arith.constant" => self.constant(draft),
             "sdy.mesh" => self.mesh(),
             name if name.starts_with("sdy.") && name != "sdy.return" => self.sharding_op(draft),
             // The syntax of another dialect is unknown, so there is no reading on.
@@ -193,7 +194,7 @@ impl<'a> Parser<'a> {
     fn constant(&mut self, draft: &mut Draft) -> Result<()> {
         self.optional_attributes(draft)?;
         let start = self.at;
-        let Attribute::Dense(dense) = self.attribute()? else { return Err(start.expected("a tensor's elements")) };
+        let dense = self.attribute()?.to_dense().ok_or_else(|| start.expected("a tensor's elements"))?;
         let dims = dense.shape.dims().iter().copied().map(Some).collect();
         draft.types.push(Type::Tensor(dense.shape.element_type(), Some(dims)));
         draft.attributes.push(("value".into(), Attribute::Dense(dense)));

@@ -3,6 +3,7 @@
 mod damage;
 mod errors;
 mod jax;
+mod other_tools;
 mod text;
 
 use std::path::{Path, PathBuf};

@@ -12,7 +12,8 @@ fn the_content_tells_hlo_from_stablehlo() {
         let negate = client.compile(&read_module_for(text.as_bytes(), &[[2]]).unwrap()).unwrap();
         assert_eq!(client.run(&negate, [&vector(&[1.0f32, -2.0])]).unwrap(), [vector(&[-1.0f32, 2.0])]);
     }
-    assert!(read_module(b"\xff\xfe").unwrap_err().to_string().contains("this is not a program"));
+    let latin_1 = read_module(b"// gr\xf6\xdfe").unwrap_err().to_string();
+    assert!(latin_1.contains("this is not a program") && latin_1.contains("UTF-8"), "{latin_1}");
 }
 
 #[test]
@@ -26,6 +27,10 @@ fn line_ends_marks_tabs_comments_and_foreign_names_change_nothing() {
         let saved = format!("\u{feff}{}", text.replace('\n', "\r\n").replace("  ", "\t"));
         let negate = client.compile_text(&saved).unwrap();
         assert_eq!(client.run(&negate, [&vector(&[1.0f32, -2.0])]).unwrap(), [vector(&[-1.0f32, 2.0])]);
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let utf_16 = Vec::from_iter(saved.encode_utf16().flat_map(unit));
+            assert_eq!(read_module(&utf_16).unwrap().to_string(), read_module(text.as_bytes()).unwrap().to_string());
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 //! no lock, and whatever goes wrong with the folder only costs a compilation.
 
 use std::fs::{self, DirBuilder, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -76,7 +76,7 @@ impl DiskCache {
     }
 
     fn path(&self, key: Key) -> PathBuf {
-        self.folder.join(format!("{:032x}.{EXTENSION}", key.0))
+        self.folder.join(format!("{}.{EXTENSION}", key.0))
     }
 
     fn write(&self, key: Key, contents: &[u8]) -> io::Result<()> {
@@ -117,23 +117,35 @@ impl DiskCache {
 /// Covers the key too, so that a file under the wrong name is not used.
 fn checksum(key: Key, contents: &[u8]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
-    hasher.update(&key.0.to_le_bytes());
+    hasher.update(key.0.as_bytes());
     hasher.update(contents);
     hasher.finalize().to_le_bytes()
 }
 
-/// A digest of everything that an entry depends on, and of this build.
+/// The BLAKE3 digest of everything that an entry depends on, and of this build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Key(u128);
+pub(crate) struct Key(blake3::Hash);
 
 impl Key {
     pub(crate) fn of(inputs: impl Hash) -> Self {
-        let half = |salt: u8| {
-            let mut hasher = DefaultHasher::new();
-            (salt, env!("XLAVA_BUILD"), &inputs).hash(&mut hasher);
-            u128::from(hasher.finish())
-        };
-        Self(half(0) << 64 | half(1))
+        let mut digest = Digest(blake3::Hasher::new());
+        (crate::BUILD, inputs).hash(&mut digest);
+        Self(digest.0.finalize())
+    }
+}
+
+/// Feeds whatever is [`Hash`] to BLAKE3.
+struct Digest(blake3::Hasher);
+
+impl Hasher for Digest {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        let mut start = [0; 8];
+        self.0.finalize_xof().fill(&mut start);
+        u64::from_le_bytes(start)
     }
 }
 
@@ -147,6 +159,13 @@ mod tests {
 
     fn held(cache: &DiskCache) -> String {
         ('a'..='z').filter(|&name| cache.path(Key::of(name)).exists()).collect()
+    }
+
+    #[test]
+    fn a_key_is_the_blake3_digest_of_the_build_and_the_inputs() {
+        // `str` hashes as its bytes and then 0xff.
+        let message = [crate::BUILD.as_bytes(), b"\xffmodule\xff"].concat();
+        assert_eq!(Key::of("module").0, blake3::hash(&message));
     }
 
     #[test]

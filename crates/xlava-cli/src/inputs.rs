@@ -12,7 +12,7 @@ use crate::summary::count;
 
 #[derive(Args)]
 pub(crate) struct Inputs {
-    /// .npy, .npz or .safetensors files with the parameters' arrays, matched by name or else in order
+    /// .npy, .npz or .safetensors files, or Hugging Face folders, whose arrays are matched by name or else in order
     #[arg(long, value_name = "FILE", num_args = 1..)]
     inputs: Vec<PathBuf>,
     /// Make up the arguments that no file gives: floats from -1 to 1, and small integers
@@ -60,7 +60,10 @@ impl Inputs {
         let given = assigned.iter().flatten().count();
         if let Some(missing) = assigned.iter().position(Option::is_none).filter(|_| !self.random_inputs) {
             let (takes, input) = (count(wanted.len(), "array"), &wanted[missing]);
-            let advice = if self.inputs.is_empty() { "; pass --inputs FILE or --random-inputs" } else { "" };
+            let advice = match self.inputs.is_empty() {
+                true => "; pass --inputs FILE or --random-inputs".into(),
+                false => placed_in_order(&wanted, &assigned),
+            };
             bail!(
                 "the program takes {takes}, but got {given}: there is none for {input}, which is {}{advice}",
                 input.shape
@@ -91,6 +94,16 @@ impl Inputs {
             Err(error) => Err(error.into()),
         }
     }
+}
+
+/// Where the arrays without names went beside named ones. The input that is really missing may be among them.
+fn placed_in_order(inputs: &[Input], assigned: &[Option<&StoredArray>]) -> String {
+    let placed = || inputs.iter().zip(assigned).filter_map(|(input, array)| Some((input, (*array)?)));
+    if placed().all(|(_, array)| array.key().is_none()) {
+        return String::new();
+    }
+    let nameless = placed().filter(|(_, array)| array.key().is_none());
+    nameless.map(|(input, array)| format!("\n  {array} went to {input}, which no array is named like")).collect()
 }
 
 /// A value of `shape` from the next of `arrays`. Files do not hold tokens, which are empty arrays to the runtime.

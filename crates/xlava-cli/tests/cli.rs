@@ -313,6 +313,42 @@ fn weights_go_to_parameters_by_name_and_the_rest_in_order() {
 }
 
 #[test]
+fn a_folder_of_weights_is_read_and_a_missing_weight_is_named() {
+    let folder = Folder::new(DENSE).with_text("model.safetensors", WEIGHTS).with("x.npy", vector(&[1f32, 10.0, 100.0]));
+    assert!(folder.succeeds("run p.hlo --inputs . x.npy").contains("[420.5, 530.5]"));
+    let flat = "ENTRY main { half = bf16[2] parameter(0)  shift = f32[3] parameter(1)  ROOT x = f32[3] parameter(2) }";
+    let folder = folder.with_text("p.hlo", flat).with("batch.npy", vector(&[0f32; 3]));
+    folder.fails("run p.hlo --inputs . batch.npy", &["batch.npy went to parameter 1 (`shift`)"]);
+    folder.fails("run p.hlo --inputs . x.npy --random-inputs", &["(`shift`), and x.npy would take its place"]);
+}
+
+#[test]
+fn one_of_several_functions_is_chosen() {
+    let folder = Folder::axpy().with_text(
+        "two.mlir",
+        "func.func @same(%x: tensor<3xf32>) { return %x }
+        func.func @minus(%x: tensor<3xf32>) { %y = stablehlo.negate %x : tensor<3xf32>  return %y }",
+    );
+    assert!(folder.succeeds("run two.mlir --entry minus --inputs x.npy").contains("[-1.0, -2.0, -3.0]"));
+    folder.fails("run two.mlir --inputs x.npy", &["`same`, `minus`", "--entry"]);
+    folder.fails("run p.hlo --entry minus", &["marks its own entry"]);
+}
+
+#[test]
+fn verify_says_when_the_inputs_may_break_a_promise_of_unique_indices() {
+    let scatter = "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }
+        ENTRY main {
+          zero = f32[] constant(0)
+          zeros = f32[8] broadcast(zero), dimensions={}
+          at = s32[256,1] parameter(0)
+          terms = f32[256] parameter(1)
+          ROOT totals = f32[8] scatter(zeros, at, terms), update_window_dims={}, inserted_window_dims={0},
+            scatter_dims_to_operand_dims={0}, index_vector_dim=1, unique_indices=true, to_apply=sum
+        }";
+    Folder::new(scatter).fails("run p.hlo --random-inputs --verify", &["`totals` promises unique indices"]);
+}
+
+#[test]
 fn text_as_windows_saves_it_gives_the_same_results() {
     let text = format!("\u{feff}{}", AXPY.replace('\n', "\r\n").replace("  ", "\t"));
     let wide = |bytes: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(bytes));

@@ -1,4 +1,4 @@
-//! Arrays in NumPy's `.npy` and `.npz` files, and in safetensors files.
+//! Arrays in NumPy's `.npy` and `.npz` files, in safetensors files, and in Hugging Face's folders.
 //!
 //! NumPy's files of any version are read, in C or Fortran order, of either byte order, compressed or not. NumPy has no
 //! name for `bf16`, the float8 kinds and the types under a byte, so its files hold those as raw bytes and the program
@@ -14,6 +14,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod checkpoint;
 mod header;
 mod mapped;
 mod matching;
@@ -39,17 +40,34 @@ pub use whole::write_whole;
 
 use crate::Error;
 
+/// What a clone of a model's repository holds in place of each large file, where Git LFS is not installed.
+const GIT_LFS_POINTER: &[u8] = b"version https://git-lfs";
+
 /// The arrays of an `.npy`, `.npz` or safetensors file, which are told apart by their content.
+///
+/// A checkpoint in shards is read by its index, such as `model.safetensors.index.json`. A folder stands for the index or
+/// the one safetensors file in it.
 ///
 /// Those named `arr_0`, `arr_1`, … or `0`, `1`, … come first, by number. The others follow in the order in which they
 /// were saved or, from safetensors, by name.
 ///
 /// A safetensors file is mapped into memory whenever one of its arrays is used, and must not be changed meanwhile.
 pub fn read(path: impl AsRef<Path>) -> Result<Vec<StoredArray>, Error> {
-    let path = path.as_ref();
+    let mut path = path.as_ref().to_path_buf();
+    if path.is_dir() {
+        path = checkpoint::file_in(&path).map_err(|error| Error::read(&path, error))?;
+    }
+    let mut arrays = if checkpoint::is_index(&path) { checkpoint::read_shards(&path)? } else { read_file(&path)? };
+    arrays.sort_by_key(|array| number(array).unwrap_or(u64::MAX));
+    Ok(arrays)
+}
+
+fn read_file(path: &Path) -> Result<Vec<StoredArray>, Error> {
     let read = || {
         let mut file = BufReader::new(File::open(path)?);
-        if safetensors::is_file(file.fill_buf()?) {
+        if file.fill_buf()?.starts_with(GIT_LFS_POINTER) {
+            return Err(invalid("it is only a Git LFS pointer; `git lfs pull` fetches the file"));
+        } else if safetensors::is_file(file.fill_buf()?) {
             return safetensors::read(file.into_inner(), path);
         } else if !file.fill_buf()?.starts_with(b"PK") {
             let mut array = npy::read(&mut file)?;
@@ -63,9 +81,7 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<StoredArray>, Error> {
         file.read_to_end(&mut bytes)?;
         npz::read(Cursor::new(bytes), path)
     };
-    let mut arrays = read().map_err(|error| Error::read(path, error))?;
-    arrays.sort_by_key(|array| number(array).unwrap_or(u64::MAX));
-    Ok(arrays)
+    read().map_err(|error| Error::read(path, error))
 }
 
 /// The place of an array whose key is only a number.

@@ -1,13 +1,20 @@
 //! Which array goes to which parameter.
 
-use std::collections::HashMap;
+mod leftovers;
+mod names;
+mod spelling;
+mod text_order;
+
 use std::fmt;
 
 use xlava_shape::{ArrayShape, ShapeIndex};
 
+use self::leftovers::Leftovers;
 use super::StoredArray;
-use super::stored::Contents;
-use crate::{Error, Result, Signature};
+use crate::{Result, Signature};
+
+/// For each input, the position of its array.
+type Assignment = Vec<Option<usize>>;
 
 /// An array that a program takes: a parameter, or a leaf of one that is a tuple. It displays as messages name it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,9 +49,20 @@ impl Input {
 
     /// The words of its path. HLO text may have put a number after the name, as in `x.1`.
     fn spellings(&self) -> impl Iterator<Item = Vec<String>> {
-        let bare = self.name.rsplit_once('.').filter(|(_, number)| number.parse::<u64>().is_ok());
+        let bare = self.name.rsplit_once('.').filter(|(_, number)| is_number(number));
         let names = [Some(self.name.as_str()), bare.map(|(name, _)| name)].into_iter().flatten();
         names.map(|name| words(name).chain(self.index.iter().map(usize::to_string)).collect())
+    }
+
+    /// Its shortest spelling.
+    fn path(&self) -> Vec<String> {
+        self.spellings().last().unwrap_or_default()
+    }
+
+    /// The name of the argument that it is a leaf of, if it is not a whole one.
+    fn argument(&self) -> Option<String> {
+        let path = self.path();
+        (path.len() > 1).then(|| path[0].clone())
     }
 }
 
@@ -60,59 +78,47 @@ fn words(name: &str) -> impl Iterator<Item = String> {
     name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).map(String::from)
 }
 
-/// The array for each of `inputs`, if it has one. Shapes are not compared.
-///
-/// An array goes to the input whose path ends in its key, punctuation aside: `dense.kernel` goes to
-/// `params['dense']['kernel']`. Of several such inputs it takes the one with the shortest path. The other arrays go to
-/// the other inputs in order, and one too many is an error. But checkpoints hold more than a program needs, so once a
-/// name in a safetensors file has matched, or all inputs have, the rest of those arrays are ignored.
-pub fn assign<'a>(inputs: &[Input], arrays: &'a [StoredArray]) -> Result<Vec<Option<&'a StoredArray>>> {
-    let mut assigned = by_name(inputs, arrays)?;
-    let is_checkpoint = |position: usize| matches!(arrays[position].contents, Contents::Mapped { .. });
-    let all_match = !assigned.is_empty() && assigned.iter().all(Option::is_some);
-    let checkpoint_matches = assigned.iter().flatten().any(|&position| is_checkpoint(position));
-    let mut taken = vec![false; arrays.len()];
-    assigned.iter().flatten().for_each(|&position| taken[position] = true);
-
-    let is_spare = |at: usize| (all_match && arrays[at].key.is_some()) || (checkpoint_matches && is_checkpoint(at));
-    let mut open = assigned.iter_mut().filter(|position| position.is_none());
-    for position in (0..arrays.len()).filter(|&position| !taken[position] && !is_spare(position)) {
-        let (wanted, array) = (inputs.len(), &arrays[position]);
-        let extra = || Error::Mismatch(format!("{array} has no parameter: the program takes {wanted} in all"));
-        *open.next().ok_or_else(extra)? = Some(position);
-    }
-    Ok(assigned.into_iter().map(|position| Some(&arrays[position?])).collect())
+/// None for an array that has only a number, or no key.
+fn key_words(array: &StoredArray) -> Vec<String> {
+    let key = array.key().filter(|_| super::number(array).is_none());
+    key.into_iter().flat_map(words).collect()
 }
 
-fn by_name(inputs: &[Input], arrays: &[StoredArray]) -> Result<Vec<Option<usize>>> {
-    let mut keys = HashMap::<Vec<String>, Vec<usize>>::new();
-    for (position, array) in arrays.iter().enumerate().filter(|(_, array)| super::number(array).is_none()) {
-        keys.entry(array.key().into_iter().flat_map(words).collect()).or_default().push(position);
-    }
-    // Each possible pair, with the number of words that the key leaves out.
-    let mut pairs = Vec::new();
-    for (input, path) in inputs.iter().enumerate().flat_map(|(at, input)| input.spellings().map(move |it| (at, it))) {
-        for skipped in 0..path.len() {
-            pairs.extend(keys.get(&path[skipped..]).into_iter().flatten().map(|&array| (skipped, input, array)));
-        }
-    }
-    pairs.sort_unstable();
-    pairs.dedup();
+fn is_number(word: &str) -> bool {
+    word.parse::<u64>().is_ok()
+}
 
-    let (mut array_of, mut input_of) = (vec![None; inputs.len()], vec![None; arrays.len()]);
-    for (skipped, input, array) in pairs {
-        match (array_of[input], input_of[array]) {
-            (None, None) => (array_of[input], input_of[array]) = (Some((skipped, array)), Some((skipped, input))),
-            (Some((rank, other)), None) if rank == skipped => {
-                let (first, second): (&StoredArray, _) = (&arrays[other], &arrays[array]);
-                return Err(Error::Mismatch(format!("both {first} and {second} are named like {}", inputs[input])));
-            }
-            (None, Some((rank, other))) if rank == skipped => {
-                let (first, second): (&Input, _) = (&inputs[other], &inputs[input]);
-                return Err(Error::Mismatch(format!("{} is named like both {first} and {second}", arrays[array])));
-            }
-            _ => {}
+/// The array for each of `inputs`, if it has one. Types and dimensions are not checked.
+///
+/// An array goes to the input whose path ends in its key, punctuation aside: `dense.kernel` goes to
+/// `params['dense']['kernel']`. Of several such inputs it takes the one with the shortest path. Keys may have a common
+/// prefix that the paths lack, such as `model.`.
+///
+/// The other arrays go to the other inputs in order, and one too many is an error. But checkpoints hold more than a
+/// program needs, so once a name in a safetensors file has matched, or all inputs have, the rest of those arrays are
+/// ignored.
+///
+/// It is an error if a missing or misspelt weight would give its place to another array, or if only the text order of
+/// a safetensors file's keys would decide between arrays of one shape.
+pub fn assign<'a>(inputs: &[Input], arrays: &'a [StoredArray]) -> Result<Vec<Option<&'a StoredArray>>> {
+    let direct = names::by_suffix(inputs, arrays)?;
+    let without_prefix = || Leftovers::new(inputs, arrays, &direct).assign();
+    let assignment = match names::with_common_prefix(inputs, arrays, &direct) {
+        None => without_prefix()?,
+        Some(named) => {
+            let leftovers = Leftovers::new(inputs, arrays, &named);
+            // Where only some keys match under the prefix, a sure order that agrees with them places the rest.
+            let agrees = |by_order: &Assignment| {
+                inputs.iter().enumerate().all(|(at, input)| match (named[at], by_order[at].map(|it| &arrays[it])) {
+                    (Some(_), _) => by_order[at] == named[at],
+                    (None, _) if !leftovers.is_weight(at) => true,
+                    (None, array) => {
+                        array.is_some_and(|it| it.key.is_some() && it.shape().dims() == input.shape.dims())
+                    }
+                })
+            };
+            leftovers.assign().or_else(|refusal| without_prefix().ok().filter(agrees).ok_or(refusal))?
         }
-    }
-    Ok(array_of.into_iter().map(|pair| Some(pair?.1)).collect())
+    };
+    Ok(assignment.into_iter().map(|position| Some(&arrays[position?])).collect())
 }

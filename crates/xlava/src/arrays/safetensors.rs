@@ -33,11 +33,14 @@ pub(super) fn read(file: File, path: &Path) -> io::Result<Vec<StoredArray>> {
     let mut entries = Vec::from_iter(table.tensors());
     // The order in the file depends on the types. This is the one in which JAX flattens a dictionary.
     entries.sort_by(|a, b| a.0.cmp(&b.0));
+    let checkpoint: Arc<Path> = path.into();
     let array = |(key, entry): (String, &safetensors::tensor::TensorInfo)| {
         let unsupported = || invalid(format!("`{key}` has the type {:?}, which is not supported", entry.dtype));
         let shape = ArrayShape::try_new(element_type(entry.dtype).ok_or_else(unsupported)?, &entry.shape);
         let contents = Contents::Mapped { file: file.clone(), offset: (8 + table_bytes + entry.data_offsets.0) as u64 };
-        Ok(StoredArray::new(shape.map_err(invalid)?, contents).within(path, key))
+        let mut array = StoredArray::new(shape.map_err(invalid)?, contents).within(path, key);
+        array.checkpoint = Some(checkpoint.clone());
+        Ok(array)
     };
     entries.into_iter().map(array).collect()
 }

@@ -21,7 +21,9 @@ pub struct StoredArray {
     pub(super) key: Option<String>,
     /// The shape's integers only hold bytes, whose type the file does not give.
     pub(super) is_raw: bool,
-    pub(super) contents: Contents,
+    /// The safetensors file that holds it, or the index that lists it.
+    pub(super) checkpoint: Option<Arc<Path>>,
+    contents: Contents,
     shape: ArrayShape,
     converts: bool,
 }
@@ -40,7 +42,15 @@ impl From<Literal> for StoredArray {
 
 impl StoredArray {
     pub(super) fn new(shape: ArrayShape, contents: Contents) -> Self {
-        Self { origin: "the array".into(), key: None, is_raw: false, contents, shape, converts: false }
+        Self {
+            origin: "the array".into(),
+            key: None,
+            is_raw: false,
+            checkpoint: None,
+            contents,
+            shape,
+            converts: false,
+        }
     }
 
     pub(super) fn within(self, archive: &Path, key: String) -> Self {

@@ -3,6 +3,7 @@
 mod aliasing;
 mod arrays;
 mod autotune;
+mod checkpoints;
 mod compiling;
 mod disk_cache;
 mod effects;

@@ -55,7 +55,8 @@ impl Buffer {
         self.storage.ready()
     }
 
-    /// Its address on the device, or nothing while it is swapped out. Swapping and compaction change it.
+    /// Its address on the device, or nothing while it is swapped out. Swapping and compaction change it, unless
+    /// it is [pinned](Self::pin).
     pub fn address(&self) -> Option<u64> {
         self.storage.address()
     }

@@ -33,6 +33,7 @@ mod handles;
 mod lane;
 mod memory;
 mod metrics;
+mod pinned;
 mod run;
 mod storage;
 
@@ -44,6 +45,7 @@ pub use executor::Executor;
 pub use handles::{Chain, ExecuteOptions, Executed, Handle, Handles, Link, ProgramHandle, TupleInput};
 pub use memory::MemoryInfo;
 pub use metrics::Metric;
+pub use pinned::Pinned;
 pub use run::Run;
 pub use xlava_thunks::{
     CFunction, CFunctionWithStatus, Call, CallSite, CancelToken, Channels, CustomCall, Error as RuntimeError, Feed,

@@ -1,8 +1,8 @@
 //! The memory manager: what happens when the device is full.
 //!
 //! An operation first tries to get its memory while others go on. If that fails, it gives back what it got, waits
-//! until it is alone, and tries again after each step of a ladder. Being alone, it is the only one with buffers to
-//! pin, so there are no pin counts to leak.
+//! until it is alone, and tries again after each step of a ladder. Being alone, it is the only operation whose buffers
+//! must stay. Only those that a user has [pinned](crate::Buffer::pin) stay besides.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -74,6 +74,7 @@ impl Manager {
     fn movable(&self) -> Vec<Arc<Storage>> {
         let mut storages = self.live();
         storages.retain(|storage| storage.is_resident() && storage.ready().is_done());
+        storages.retain(|storage| storage.pins.load(Ordering::Relaxed) == 0);
         storages.sort_by_cached_key(|storage| storage.last_use.load(Ordering::Relaxed));
         storages
     }

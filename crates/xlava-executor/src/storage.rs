@@ -13,6 +13,8 @@ pub(crate) struct Storage {
     /// How many buffers refer to it. Neither work in flight nor the memory manager counts, so neither stands in the
     /// way of a donation.
     pub(crate) owners: AtomicUsize,
+    /// How many [`Pinned`](crate::Pinned) keep it in place.
+    pub(crate) pins: AtomicUsize,
     pub(crate) id: u64,
     pub(crate) size: u64,
     pub(crate) last_use: AtomicU64,
@@ -40,8 +42,15 @@ impl Storage {
             Place::Host(literal) => literal.bytes().len() as u64,
         };
         let (id, state) = (executor.0.memory.tick(), Mutex::new(State { place, ready }));
-        let storage =
-            Arc::new(Self { owners: 0.into(), id, size, last_use: id.into(), state, executor: executor.clone() });
+        let storage = Arc::new(Self {
+            owners: 0.into(),
+            pins: 0.into(),
+            id,
+            size,
+            last_use: id.into(),
+            state,
+            executor: executor.clone(),
+        });
         executor.0.memory.storages.lock().insert(id, Arc::downgrade(&storage));
         storage
     }

@@ -172,3 +172,21 @@ fn threads_share_a_tight_limit() {
         }
     });
 }
+
+#[test]
+fn a_pinned_buffer_comes_back_and_stays_at_its_address() {
+    let executor = open(pages(2));
+    let [first, second, third] = [1, 2, 3].map(|i| upload(&executor, &[i; LENGTH]));
+    assert!(!first.is_resident());
+    let pinned = first.pin().unwrap();
+    let _later = [4, 5].map(|i| upload(&executor, &[i; LENGTH]));
+    executor.compact().unwrap();
+    assert_eq!(first.address(), Some(pinned.address()));
+
+    let also_pinned = second.pin().unwrap();
+    assert_eq!(third.pin().unwrap_err().code(), Code::ResourceExhausted);
+    drop(pinned);
+    drop(third.pin().unwrap());
+    assert_eq!((first.address(), second.address()), (None, Some(also_pinned.address())));
+    assert_eq!(first.to_vec::<u32>().unwrap(), [1; LENGTH]);
+}

@@ -1,6 +1,7 @@
 """Programs that call Python."""
 
 import inspect
+import threading
 
 import jax
 import jax.numpy as jnp
@@ -81,3 +82,38 @@ def test_checkify_reports_a_failed_check():
     checked = jax.jit(checkify.checkify(lookup, checkify.user_checks | checkify.index_checks))
     fine, negative, outside = (checked(jnp.arange(3), i)[0].get() for i in (1, -1, 5))
     assert fine is None and "-1 is negative" in negative and "out-of-bounds" in outside
+
+
+def test_every_kind_of_callback_keeps_64_bits_inside_enable_x64(capsys):
+    large = np.int64(2**40 + 5)
+
+    @jax.jit
+    def on_device(x):
+        jax.debug.print("{}", x)
+        return jax.pure_callback(lambda x: x + 1, x, x), io_callback(lambda x: x + 2, x, x)
+
+    with jax.enable_x64():
+        assert [int(result) for result in on_device(large)] == [large + 1, large + 2]
+        values = jnp.linalg.eigvals(np.array([[1, 1], [0, 1 + 2**-40]]))
+        assert values.dtype == np.complex128 and sorted(np.asarray(values).real) == [1, 1 + 2**-40]
+        jax.effects_barrier()
+    assert capsys.readouterr().out == f"{large}\n"
+
+
+def test_a_callback_sees_the_settings_of_each_call():
+    mood, seen = jax.make_user_context("calm"), []
+    look = jax.jit(lambda: jax.debug.callback(lambda: seen.append((jax.config.jax_numpy_rank_promotion, mood.value))))
+    with jax.numpy_rank_promotion("raise"), mood("strict"):
+        look()
+    look()
+    jax.effects_barrier()
+    assert seen == [("raise", "strict"), ("allow", "calm")]
+
+
+def test_asking_about_an_array_does_not_wait_for_it():
+    release = threading.Event()
+    x = jax.jit(lambda x: io_callback(lambda x: x + release.wait(60), x, x))(np.int32(1))
+    x.copy_to_host_async()
+    assert not x.is_ready()
+    release.set()
+    assert x == 2

@@ -4,9 +4,11 @@ Each needs channels of its own, so no rule that makes one may be cached.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
-from xlava._guard import PLATFORM, View, borrow_rule
+from xlava import _settings
+from xlava._guard import PLATFORM, View, borrow_rule, guarded
 
 
 def enable_callbacks() -> None:
@@ -18,7 +20,8 @@ def enable_callbacks() -> None:
     @functools.wraps(emit)
     def also_for_vulkan(ctx: Any, *args: Any, **options: Any) -> Any:
         if tuple(ctx.module_context.platforms) == (PLATFORM,):
-            ctx = ctx.replace(module_context=View(ctx.module_context, platforms=("tpu",)))
+            get_backend = _backend_that_binds_settings(ctx.module_context)
+            ctx = ctx.replace(module_context=View(ctx.module_context, platforms=("tpu",), get_backend=get_backend))
             # On one device, its shard is the whole.
             options.pop("partitioned", None)
         return emit(ctx, *args, **options)
@@ -26,6 +29,21 @@ def enable_callbacks() -> None:
     for module in (callback, mlir):
         if vars(module).get("emit_python_callback") is emit:
             vars(module)["emit_python_callback"] = also_for_vulkan
+
+
+def _backend_that_binds_settings(module_context: Any) -> Callable[..., Any]:
+    """The settings have to go around JAX's own wrapper of a callback, which narrows results unless x64 is on."""
+
+    def make_callback(callback: Callable[..., Any], *details: Any) -> Any:
+        with guarded("thread-local settings in callbacks"):
+            callback = _settings.bind(callback)
+        return module_context.get_backend().make_python_callback_from_host_send_and_recv(callback, *details)
+
+    def get_backend(*args: Any, **options: Any) -> Any:
+        backend = module_context.get_backend(*args, **options)
+        return View(backend, make_python_callback_from_host_send_and_recv=make_callback)
+
+    return get_backend
 
 
 def enable_debug_print() -> None:

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use xlava::Code;
+use xlava::executor::Pinned;
 use xlava::shape::MAX_RANK;
 
 use crate::abi::args::*;
@@ -11,6 +12,7 @@ use crate::abi::values::Leaf;
 use crate::abi::{Header, List, Owned, Ref, Versioned};
 use crate::channels::refuse_inside_callback;
 use crate::device::{Device, Memory};
+use crate::download::Download;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::host_array::HostArray;
@@ -23,8 +25,8 @@ const QUICK_BYTES: usize = 1 << 20;
 pub(crate) struct Buffer {
     /// Nothing once it is deleted or donated.
     pub(crate) value: Mutex<Option<xlava::Buffer>>,
-    /// One clone for each external reference.
-    references: Mutex<Vec<xlava::Buffer>>,
+    /// One for each external reference.
+    references: Mutex<Vec<Pinned>>,
     leaf: Arc<Leaf>,
     device: Arc<Device>,
 }
@@ -51,11 +53,17 @@ impl Buffer {
 
     fn download(&self, read: impl FnOnce(&xlava::Buffer) -> Result<()> + Send + 'static) -> Result<Owned<Event>> {
         let value = self.with(Clone::clone)?;
-        let is_slow = value.shape().byte_size() > QUICK_BYTES;
-        Ok(Event::with_last_step(&self.device, Duty::Arrays, value.ready(), is_slow, move || read(&value)))
+        let (ready, is_quick) = (value.ready(), value.shape().byte_size() <= QUICK_BYTES);
+        if is_quick && self.device.is_imminent(Duty::Arrays, &ready) {
+            return Ok(Owned::new(Event::Over(read(&value))));
+        }
+        Ok(Owned::new(Event::Download(Download::start(&self.device, ready, move || read(&value))?)))
     }
 
     fn address(&self) -> Result<usize> {
+        if let Some(pinned) = self.references.lock().first() {
+            return Ok(pinned.address() as usize);
+        }
         let swapped = || Error::new(Code::FailedPrecondition, "the buffer is swapped out to the host");
         Ok(self.with(xlava::Buffer::address)?.ok_or_else(swapped)? as usize)
     }
@@ -216,7 +224,8 @@ pub(crate) fn device_pointer(args: &mut BufferDevicePointer) -> Result<()> {
 
 pub(crate) fn add_reference(args: &mut BufferAddReference) -> Result<()> {
     let buffer = args.buffer.get()?;
-    buffer.references.lock().push(buffer.with(Clone::clone)?);
+    let pinned = buffer.with(Clone::clone)?.pin()?;
+    buffer.references.lock().push(pinned);
     Ok(())
 }
 

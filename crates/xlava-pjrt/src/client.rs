@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use xlava::stablehlo::Version;
-use xlava::{Code, DeviceInfo, DeviceOptions};
+use xlava::{Code, DeviceInfo};
 
 use crate::abi::args::*;
 use crate::abi::{List, Owned, Ref, Text};
@@ -57,7 +57,7 @@ pub(crate) fn attributes(args: &mut PluginAttributes) -> Result<()> {
 }
 
 pub(crate) fn create(args: &mut ClientCreate) -> Result<()> {
-    let (mut chosen, mut options) = (usable_devices()?, DeviceOptions::default());
+    let (mut chosen, mut memory_limit) = (usable_devices()?, None);
     for option in args.create_options.get()? {
         match option.name.get()? {
             b"visible_devices" => {
@@ -65,9 +65,12 @@ pub(crate) fn create(args: &mut ClientCreate) -> Result<()> {
                     |index| Error::invalid(format!("`visible_devices` names {index}, which is no usable device"));
                 let find = |index| chosen.get(index as usize).cloned().ok_or_else(|| missing(index));
                 chosen = option.naturals()?.into_iter().map(find).collect::<Result<_>>()?;
+                if chosen.is_empty() {
+                    return Err(Error::invalid("`visible_devices` names no device"));
+                }
             }
             b"memory_limit" => match option.naturals()?[..] {
-                [bytes] => options = options.memory_limit(bytes),
+                [bytes] => memory_limit = Some(bytes),
                 _ => return Err(Error::invalid("`memory_limit` takes one number of bytes")),
             },
             b"num_nodes" if option.naturals()? != [1] => return Err(Error::unimplemented("several processes")),
@@ -76,7 +79,7 @@ pub(crate) fn create(args: &mut ClientCreate) -> Result<()> {
         }
     }
     let drivers: Vec<_> = chosen.iter().map(|device| format!("\n{}: {}", device.name, device.driver)).collect();
-    let devices: Vec<_> = (0..).zip(chosen).map(|(id, info)| Device::new(id, info, options.clone())).collect();
+    let devices: Vec<_> = (0..).zip(chosen).map(|(id, info)| Device::new(id, info, memory_limit)).collect();
     process::enlist(&devices);
     args.client = Owned::new(Client {
         lent_devices: devices.iter().flat_map(|device| device.this).collect(),
@@ -105,6 +108,11 @@ pub(crate) fn platform_version(args: &mut ClientPlatformVersion) -> Result<()> {
 pub(crate) fn process_index(args: &mut ClientProcessIndex) -> Result<()> {
     args.process_index = 0;
     Ok(())
+}
+
+/// There is one process, so it has no peer to hear of.
+pub(crate) fn update_global_process_info(args: &mut ClientUpdateGlobalProcessInfo) -> Result<()> {
+    args.client.get().map(drop)
 }
 
 pub(crate) fn devices(args: &mut ClientDevices) -> Result<()> {

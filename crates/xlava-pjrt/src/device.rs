@@ -3,7 +3,8 @@
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use xlava::executor::Executor;
+use parking_lot::Mutex;
+use xlava::executor::{Event, Executor};
 use xlava::{ClientOptions, Code, DeviceInfo, DeviceOptions};
 
 use crate::abi::args::*;
@@ -12,15 +13,20 @@ use crate::error::{Error, Result};
 use crate::watcher::{Duty, Watcher};
 
 pub(crate) const MEMORY_KIND: &str = "device";
+/// Whoever asks to hear of an array is mostly about to sleep. Lingering this long spares a small run two hand-overs
+/// between threads, which take longer than the run.
+const PATIENCE: Duration = Duration::from_micros(250);
 
 /// `PJRT_Device`, and `PJRT_DeviceDescription` too.
 pub(crate) struct Device {
     pub(crate) id: i32,
     pub(crate) info: DeviceInfo,
-    options: DeviceOptions,
+    memory_limit: Option<u64>,
     /// Opened at first use, so that a laptop's second GPU can sleep.
     client: OnceLock<Result<xlava::Client>>,
     watchers: [Watcher; 2],
+    /// The last work that outlasted [`PATIENCE`].
+    overdue: Mutex<Option<Event>>,
     /// Itself and its memory, as the lists that PJRT lends.
     pub(crate) this: [Ref<Device>; 1],
     pub(crate) memories: [Ref<Memory>; 1],
@@ -41,7 +47,7 @@ pub(crate) struct Memory {
 }
 
 impl Device {
-    pub(crate) fn new(id: i32, info: DeviceInfo, options: DeviceOptions) -> Arc<Self> {
+    pub(crate) fn new(id: i32, info: DeviceInfo, memory_limit: Option<u64>) -> Arc<Self> {
         Arc::new_cyclic(|this| {
             let memory =
                 Arc::new(Memory { methods: Ref::NULL, device: this.clone(), name: format!("VulkanMemory(id={id})") });
@@ -53,9 +59,10 @@ impl Device {
             ];
             Self {
                 id,
-                options: options.device(info.index),
+                memory_limit,
                 client: OnceLock::new(),
                 watchers: [Duty::Runs, Duty::Arrays].map(Watcher::new),
+                overdue: Mutex::default(),
                 this: [Ref::lend(this.as_ptr())],
                 memories: [Ref::lend(Arc::as_ptr(&memory))],
                 memory,
@@ -68,9 +75,35 @@ impl Device {
     }
 
     pub(crate) fn client(&self) -> Result<&xlava::Client> {
-        // Frameworks cache executables themselves.
-        let options = || ClientOptions::default().device(self.options.clone()).cache_capacity(0);
-        self.client.get_or_init(|| Ok(xlava::Client::with_options(&options())?)).as_ref().map_err(Error::clone)
+        let open = || {
+            let mut device = DeviceOptions::default().device(self.info.index);
+            if let Some(bytes) = self.memory_limit {
+                device = device.memory_limit(bytes);
+            }
+            // Frameworks cache executables themselves.
+            Ok(xlava::Client::with_options(&ClientOptions::default().device(device).cache_capacity(0))?)
+        };
+        self.client.get_or_init(open).as_ref().map_err(Error::clone)
+    }
+
+    /// The executor, without opening the device for it.
+    pub(crate) fn executor_if_open(&self) -> Option<&Executor> {
+        Some(self.client.get()?.as_ref().ok()?.executor())
+    }
+
+    /// Whether `work` has ended, or does within a moment. While the device is on something long, there is no waiting.
+    pub(crate) fn is_imminent(&self, duty: Duty, work: &Event) -> bool {
+        if work.is_done() {
+            return true;
+        }
+        if duty == Duty::Runs || self.overdue.lock().as_ref().is_some_and(|overdue| !overdue.is_done()) {
+            return false;
+        }
+        let is_late = matches!(work.wait_timeout(PATIENCE), Ok(false));
+        if is_late {
+            *self.overdue.lock() = Some(work.clone());
+        }
+        !is_late
     }
 
     pub(crate) fn executor(&self) -> Result<&Executor> {
@@ -87,10 +120,10 @@ impl Device {
 
     /// Cancels the first run that takes longer than `grace` and those behind it, and waits until all have ended.
     pub(crate) fn interrupt(&self, grace: Duration) {
-        if let Some(Ok(client)) = self.client.get() {
-            client.executor().interrupt(grace);
+        if let Some(executor) = self.executor_if_open() {
+            executor.interrupt(grace);
             // The runs' own results carry any failure.
-            let _ = client.executor().synchronize();
+            let _ = executor.synchronize();
         }
     }
 }
@@ -98,8 +131,8 @@ impl Device {
 impl Drop for Device {
     fn drop(&mut self) {
         // The watchers wait for what they watch, which might never end.
-        if let Some(Ok(client)) = self.client.get() {
-            client.executor().interrupt(Duration::ZERO);
+        if let Some(executor) = self.executor_if_open() {
+            executor.interrupt(Duration::ZERO);
         }
     }
 }
@@ -174,17 +207,20 @@ pub(crate) fn default_memory(args: &mut DeviceDefaultMemory) -> Result<()> {
     Ok(())
 }
 
+/// jaxlib asks the first device at every compilation, so this must not open it.
 pub(crate) fn memory_stats(args: &mut DeviceMemoryStats) -> Result<()> {
-    let (info, set) = (args.device.get()?.executor()?.memory_info(), true.into());
+    let (device, set) = (args.device.get()?, true.into());
+    let info = device.executor_if_open().map(Executor::memory_info);
+    let limit = device.memory_limit.unwrap_or(device.info.memory_bytes);
     *args = DeviceMemoryStats {
         header: args.header,
         device: args.device,
-        bytes_in_use: info.used as i64,
-        peak_bytes_in_use: info.peak as i64,
+        bytes_in_use: info.map_or(0, |it| it.used) as i64,
+        peak_bytes_in_use: info.map_or(0, |it| it.peak) as i64,
         peak_bytes_in_use_is_set: set,
-        bytes_limit: info.total as i64,
+        bytes_limit: info.map_or(limit, |it| it.total) as i64,
         bytes_limit_is_set: set,
-        pool_bytes: info.reserved as i64,
+        pool_bytes: info.map_or(0, |it| it.reserved) as i64,
         pool_bytes_is_set: set,
         ..Versioned::empty()
     };

@@ -1,8 +1,8 @@
 //! A compiled program apart from any device: what it returns, what it costs, and its serialised form.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use prost::Message;
 use xlava::Program;
 use xlava::program::AllocationKind;
 
@@ -12,14 +12,10 @@ use crate::abi::{List, Ref, Text, Versioned};
 use crate::cost::{self, Operations};
 use crate::device::MEMORY_KIND;
 use crate::error::{Error, Result};
-use crate::protobuf::{Message, Writer};
+use crate::protobuf::{self, StoredExecutable};
 
-/// A serialised executable is this, and then a protobuf message with the fields below.
+/// A serialised executable is this, and then a [`StoredExecutable`].
 const MAGIC: &[u8] = b"xlava-pjrt\0";
-const PROGRAM: u64 = 1;
-const OPTIONS: u64 = 2;
-const FLOPS: u64 = 3;
-const TRANSCENDENTALS: u64 = 4;
 
 /// `PJRT_Executable`.
 pub(crate) type ExecutableHandle = Arc<Executable>;
@@ -36,13 +32,8 @@ impl Compiled<Program> {
     pub(crate) fn deserialize(bytes: &[u8]) -> Result<Self> {
         let message =
             bytes.strip_prefix(MAGIC).ok_or_else(|| Error::invalid("this is not an executable of xlava's"))?;
-        let message = Message::parse(message)?;
-        let count = |field| message.integer(field).map(Option::unwrap_or_default);
-        Ok(Self {
-            program: Program::from_bytes(message.bytes(PROGRAM))?,
-            options: message.bytes(OPTIONS).into(),
-            operations: Operations { flops: count(FLOPS)?, transcendentals: count(TRANSCENDENTALS)? },
-        })
+        let StoredExecutable { program, options, flops, transcendentals } = protobuf::decode(message)?;
+        Ok(Self { program: Program::from_bytes(&program)?, options, operations: Operations { flops, transcendentals } })
     }
 }
 
@@ -79,11 +70,7 @@ impl Executable {
     }
 
     pub(crate) fn fingerprint(&self) -> Text {
-        Text::text(self.fingerprint.get_or_init(|| {
-            let mut hasher = DefaultHasher::new();
-            self.compiled.program.hash(&mut hasher);
-            format!("{:016x}", hasher.finish())
-        }))
+        Text::text(self.fingerprint.get_or_init(|| blake3::hash(&self.compiled.program.to_bytes()).to_string()))
     }
 
     fn code_size(&self) -> i64 {
@@ -102,9 +89,9 @@ pub(crate) fn destroy(args: &mut ExecutableDestroy) -> Result<()> {
 
 pub(crate) fn serialize(args: &mut ExecutableSerialize) -> Result<()> {
     let Compiled { program, options, operations } = &args.executable.get()?.compiled;
-    let writer = Writer(MAGIC.into()).bytes(PROGRAM, &program.to_bytes()).bytes(OPTIONS, options);
-    let writer = writer.integer(FLOPS, operations.flops).integer(TRANSCENDENTALS, operations.transcendentals);
-    args.serialized_bytes = Gift::new(writer.0);
+    let Operations { flops, transcendentals } = *operations;
+    let stored = StoredExecutable { program: program.to_bytes(), options: options.clone(), flops, transcendentals };
+    args.serialized_bytes = Gift::new([MAGIC, &stored.encode_to_vec()].concat());
     Ok(())
 }
 

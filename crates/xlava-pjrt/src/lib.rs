@@ -17,13 +17,16 @@ mod channels;
 mod client;
 mod cost;
 mod device;
+mod download;
 mod error;
 mod event;
 mod executable;
 mod host_array;
 mod loaded;
+mod options;
 mod process;
 mod protobuf;
+mod runnables;
 #[cfg(test)]
 mod tests;
 mod watcher;

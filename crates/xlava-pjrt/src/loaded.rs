@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use prost::Message;
 use xlava::program::ThunkKind;
-use xlava::{Argument, Code, Program, Run, RunOptions};
+use xlava::{Argument, Code, Module, Program, Run, RunOptions};
 
 use crate::abi::args::*;
 use crate::abi::values::Gift;
@@ -17,35 +18,30 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::executable::{Compiled, Executable};
-use crate::protobuf::{Message, Writer};
+use crate::options::Placement;
+use crate::protobuf::{ComputationDevice, DeviceAssignment};
+use crate::runnables::Runnables;
 use crate::watcher::Duty;
-
-// Fields of `CompileOptionsProto`, `ExecutableBuildOptionsProto` and `DeviceAssignmentProto`.
-const BUILD_OPTIONS: u64 = 3;
-const DEVICE_ORDINAL: u64 = 1;
-const NUM_REPLICAS: u64 = 4;
-const NUM_PARTITIONS: u64 = 5;
-const DEVICE_ASSIGNMENT: u64 = 9;
-const REPLICA_COUNT: u64 = 1;
-const COMPUTATION_COUNT: u64 = 2;
-const COMPUTATION_DEVICES: u64 = 3;
-const REPLICA_DEVICE_IDS: u64 = 1;
 
 /// `PJRT_LoadedExecutable`.
 pub(crate) struct Loaded {
     /// Nothing once it is deleted.
-    runnable: Mutex<Option<Arc<xlava::Executable>>>,
+    runnables: Mutex<Option<Arc<Runnables>>>,
     executable: Arc<Executable>,
     /// For each input, whether a result takes its memory.
     is_donor: Vec<bool>,
     has_channels: bool,
+    /// Where it runs unless a run names a device.
     device: Arc<Device>,
+    is_portable: bool,
 }
 
 impl Loaded {
     fn give(
         device: &Arc<Device>,
+        is_portable: bool,
         runnable: Arc<xlava::Executable>,
+        module: Option<Module>,
         options: &[u8],
         operations: Operations,
     ) -> Owned<Self> {
@@ -64,27 +60,31 @@ impl Loaded {
             program.body.walk().any(|thunk| matches!(thunk.kind, ThunkKind::Send { .. } | ThunkKind::Receive { .. }));
         let executable = Arc::new(Executable::new(Compiled { program, options: options.into(), operations }));
         Owned::new(Self {
-            runnable: Mutex::new(Some(runnable)),
+            runnables: Mutex::new(Some(Runnables::new(device, runnable, module).into())),
             executable,
             is_donor,
             has_channels,
             device: device.clone(),
+            is_portable,
         })
     }
 
     /// Loads a program where `options` say, or else where it was compiled for.
     fn load(client: &Client, compiled: Compiled<Program>, options: &[u8]) -> Result<Owned<Self>> {
         let options = if options.is_empty() { &compiled.options } else { options };
-        let device = assigned_device(client, options)?;
-        Ok(Self::give(device, device.client()?.load(compiled.program)?.into(), options, compiled.operations))
+        let Placement { device, is_portable } = Placement::from_options(options)?;
+        let device = client.device(device)?;
+        let runnable = device.client()?.load(compiled.program)?.into();
+        Ok(Self::give(device, is_portable, runnable, None, options, compiled.operations))
     }
 
     /// A run that is refused leaves every buffer as it was.
-    fn start(&self, buffers: &[Ref<Buffer>], options: &ExecuteOptions) -> Result<Run> {
+    fn start(&self, device: &Device, buffers: &[Ref<Buffer>], options: &ExecuteOptions) -> Result<Run> {
         let deleted = || Error::new(Code::FailedPrecondition, "the executable has been deleted");
-        let (runnable, mut settings) = (self.runnable.lock().clone().ok_or_else(deleted)?, RunOptions::default());
+        let runnables = self.runnables.lock().clone().ok_or_else(deleted)?;
+        let (runnable, mut settings) = (runnables.on(device)?, RunOptions::default());
         if self.has_channels {
-            settings = settings.channels(Arc::new(Callbacks::new(&self.device, options)?));
+            settings = settings.channels(Arc::new(Callbacks::new(device, options)?));
         }
         let kept = options.non_donatable_input_indices.get()?;
         let is_donated = |at: usize| self.is_donor.get(at) == Some(&true) && !kept.contains(&(at as i64));
@@ -110,28 +110,16 @@ impl Loaded {
     }
 }
 
-/// The one device that a `CompileOptionsProto` names.
-fn assigned_device<'a>(client: &'a Client, options: &[u8]) -> Result<&'a Arc<Device>> {
-    let build = Message::parse(options)?.message(BUILD_OPTIONS)?;
-    let [replicas, partitions] = [NUM_REPLICAS, NUM_PARTITIONS].map(|field| build.integer(field));
-    let count = replicas?.unwrap_or(1).saturating_mul(partitions?.unwrap_or(1));
-    if count > 1 {
-        return Err(Error::unimplemented(format!("one program on {count} devices")));
-    }
-    let assigned = build.message(DEVICE_ASSIGNMENT)?.message(COMPUTATION_DEVICES)?.integer(REPLICA_DEVICE_IDS)?;
-    // An ordinal of -1 leaves the choice open.
-    client.device((assigned.or(build.integer(DEVICE_ORDINAL)?).unwrap_or(0) as i64).max(0))
-}
-
 pub(crate) fn compile(args: &mut ClientCompile) -> Result<()> {
     let (program, options) = (args.program.read()?, args.compile_options.get()?);
     if !matches!(program.format.get()?, b"mlir" | b"hlo_text") {
         let format = program.format.string()?;
         return Err(Error::unimplemented(format!("programs in the format `{format}`, but only `mlir` and `hlo_text`")));
     }
-    let (device, module) = (assigned_device(args.client.get()?, options)?, xlava::read_module(program.code.get()?)?);
-    let runnable = device.client()?.compile(&module)?;
-    args.executable = Loaded::give(device, runnable, options, Operations::of(&module));
+    let Placement { device, is_portable } = Placement::from_options(options)?;
+    let (device, module) = (args.client.get()?.device(device)?, xlava::read_module(program.code.get()?)?);
+    let (runnable, operations) = (device.client()?.compile(&module)?, Operations::of(&module));
+    args.executable = Loaded::give(device, is_portable, runnable, is_portable.then_some(module), options, operations);
     Ok(())
 }
 
@@ -151,9 +139,11 @@ pub(crate) fn deserialize(args: &mut ExecutableDeserializeAndLoad) -> Result<()>
 
 pub(crate) fn execute(args: &mut LoadedExecute) -> Result<()> {
     let loaded = args.executable.get()?;
-    let (device, leaves) = (&loaded.device, &loaded.executable.outputs);
-    if args.num_devices != 1 || args.execute_device.optional().is_some_and(|it| !std::ptr::eq(it, &**device)) {
-        return Err(Error::invalid(format!("the executable runs on device {} alone", device.id)));
+    let named = args.execute_device.optional().map(Device::shared).transpose()?;
+    let (device, leaves) = (named.as_ref().unwrap_or(&loaded.device), &loaded.executable.outputs);
+    if args.num_devices != 1 || !(loaded.is_portable || Arc::ptr_eq(device, &loaded.device)) {
+        let place = if loaded.is_portable { "one device".into() } else { format!("device {}", loaded.device.id) };
+        return Err(Error::invalid(format!("the executable runs on {place} alone")));
     }
     refuse_inside_callback(device)?;
     let options = args.options.read_optional()?.unwrap_or_else(ExecuteOptions::empty);
@@ -161,7 +151,7 @@ pub(crate) fn execute(args: &mut LoadedExecute) -> Result<()> {
     let mut outputs = args.output_lists.optional().map_or(Ref::NULL, |list| *list).counted(leaves.len());
     let outputs = outputs.get_mut()?;
 
-    let run = loaded.start(buffers.get()?, &options)?;
+    let run = loaded.start(device, buffers.get()?, &options)?;
     if let Ok([event]) = args.device_complete_events.counted(1).get_mut() {
         *event = Event::after(device, Duty::Runs, run.done());
     }
@@ -177,12 +167,12 @@ pub(crate) fn destroy(args: &mut LoadedDestroy) -> Result<()> {
 }
 
 pub(crate) fn delete(args: &mut LoadedDelete) -> Result<()> {
-    args.executable.get()?.runnable.lock().take();
+    args.executable.get()?.runnables.lock().take();
     Ok(())
 }
 
 pub(crate) fn is_deleted(args: &mut LoadedIsDeleted) -> Result<()> {
-    args.is_deleted = args.executable.get()?.runnable.lock().is_none().into();
+    args.is_deleted = args.executable.get()?.runnables.lock().is_none().into();
     Ok(())
 }
 
@@ -208,8 +198,8 @@ pub(crate) fn logical_ids(args: &mut LoadedLogicalIds) -> Result<()> {
 }
 
 pub(crate) fn get_device_assignment(args: &mut LoadedGetDeviceAssignment) -> Result<()> {
-    let devices = Writer::default().integer(REPLICA_DEVICE_IDS, args.executable.get()?.device.id as u64);
-    let counts = Writer::default().integer(REPLICA_COUNT, 1).integer(COMPUTATION_COUNT, 1);
-    args.serialized_bytes = Gift::new(counts.bytes(COMPUTATION_DEVICES, &devices.0).0);
+    let devices = ComputationDevice { replica_device_ids: vec![args.executable.get()?.device.id.into()] };
+    let assignment = DeviceAssignment { replica_count: 1, computation_count: 1, computation_devices: vec![devices] };
+    args.serialized_bytes = Gift::new(assignment.encode_to_vec());
     Ok(())
 }

@@ -1,86 +1,67 @@
-//! Enough of the protobuf wire format for a device assignment and a serialised executable.
+//! The parts of XLA's protobuf messages that the plugin reads or writes, and its own serialised executable.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
 
 use crate::error::{Error, Result};
 
-const VARINT: u64 = 0;
-const FIXED64: u64 = 1;
-const LENGTH: u64 = 2;
-const FIXED32: u64 = 5;
-
-/// A message's fields: each number with the bytes of its value.
-#[derive(Default)]
-pub(crate) struct Message<'a>(Vec<(u64, &'a [u8])>);
-
-impl<'a> Message<'a> {
-    pub(crate) fn parse(mut bytes: &'a [u8]) -> Result<Self> {
-        let mut fields = Vec::new();
-        while !bytes.is_empty() {
-            let key = varint(&mut bytes)?;
-            let size = match key & 7 {
-                VARINT => bytes.iter().take_while(|&byte| byte & 0x80 != 0).count() + 1,
-                FIXED64 => 8,
-                LENGTH => varint(&mut bytes)? as usize,
-                FIXED32 => 4,
-                _ => return Err(malformed()),
-            };
-            fields.push((key >> 3, bytes.split_off(..size).ok_or_else(malformed)?));
-        }
-        Ok(Self(fields))
-    }
-
-    /// An absent field is empty.
-    pub(crate) fn bytes(&self, number: u64) -> &'a [u8] {
-        self.0.iter().rfind(|field| field.0 == number).map_or(&[], |field| field.1)
-    }
-
-    pub(crate) fn message(&self, number: u64) -> Result<Self> {
-        Self::parse(self.bytes(number))
-    }
-
-    /// An integer, or the first of a packed list.
-    pub(crate) fn integer(&self, number: u64) -> Result<Option<u64>> {
-        let mut bytes = self.bytes(number);
-        (!bytes.is_empty()).then(|| varint(&mut bytes)).transpose()
-    }
+/// `xla.CompileOptionsProto`.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct CompileOptions {
+    #[prost(message, optional, tag = "3")]
+    pub(crate) executable_build_options: Option<BuildOptions>,
+    #[prost(bool, tag = "4")]
+    pub(crate) compile_portable_executable: bool,
+    /// Only the names are read.
+    #[prost(btree_map = "string, message", tag = "7")]
+    pub(crate) env_option_overrides: BTreeMap<String, ()>,
 }
 
-fn varint(bytes: &mut &[u8]) -> Result<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = bytes.split_off_first().ok_or_else(malformed)?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte & 0x80 == 0 {
-            return Ok(value);
-        }
-    }
-    Err(malformed())
+/// `xla.ExecutableBuildOptionsProto`.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct BuildOptions {
+    #[prost(int64, tag = "1")]
+    pub(crate) device_ordinal: i64,
+    #[prost(int64, tag = "4")]
+    pub(crate) num_replicas: i64,
+    #[prost(int64, tag = "5")]
+    pub(crate) num_partitions: i64,
+    #[prost(message, optional, tag = "9")]
+    pub(crate) device_assignment: Option<DeviceAssignment>,
 }
 
-fn malformed() -> Error {
-    Error::invalid("a protobuf message is malformed")
+/// `xla.DeviceAssignmentProto`.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct DeviceAssignment {
+    #[prost(int32, tag = "1")]
+    pub(crate) replica_count: i32,
+    #[prost(int32, tag = "2")]
+    pub(crate) computation_count: i32,
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) computation_devices: Vec<ComputationDevice>,
 }
 
-/// A message being written.
-#[derive(Default)]
-pub(crate) struct Writer(pub(crate) Vec<u8>);
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ComputationDevice {
+    #[prost(int64, repeated, tag = "1")]
+    pub(crate) replica_device_ids: Vec<i64>,
+}
 
-impl Writer {
-    pub(crate) fn integer(self, number: u64, value: u64) -> Self {
-        self.varint(number << 3 | VARINT).varint(value)
-    }
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct StoredExecutable {
+    /// An `.xlava` file.
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) program: Vec<u8>,
+    /// The client's whole `CompileOptionsProto`.
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) options: Vec<u8>,
+    #[prost(uint64, tag = "3")]
+    pub(crate) flops: u64,
+    #[prost(uint64, tag = "4")]
+    pub(crate) transcendentals: u64,
+}
 
-    pub(crate) fn bytes(self, number: u64, bytes: &[u8]) -> Self {
-        let mut writer = self.varint(number << 3 | LENGTH).varint(bytes.len() as u64);
-        writer.0.extend_from_slice(bytes);
-        writer
-    }
-
-    fn varint(mut self, mut value: u64) -> Self {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
-        self
-    }
+pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
+    M::decode(bytes).map_err(|error| Error::invalid(error.to_string()))
 }

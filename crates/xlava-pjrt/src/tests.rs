@@ -1,6 +1,8 @@
 //! What a client other than JAX may do, through the table. The package's own tests cover what JAX does.
 
 use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use xlava::Code;
 
@@ -9,9 +11,11 @@ use crate::abi::table::{API, NAMES};
 use crate::abi::{List, Owned, Ref, Text, Versioned};
 use crate::buffer::Buffer;
 use crate::client::Client;
+use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::loaded::Loaded;
+use crate::watcher::Duty;
 
 fn slot(name: &str) -> crate::abi::table::Call {
     API.calls[NAMES.iter().position(|&it| it == name).unwrap()]
@@ -39,22 +43,42 @@ impl Session {
         Self(call!(ClientCreate {}).unwrap().client)
     }
 
+    fn with(options: &[NamedValue]) -> Result<Self> {
+        Ok(Self(call!(ClientCreate { create_options: List::lend(options) })?.client))
+    }
+
+    fn device(&self, id: i32) -> Ref<Device> {
+        call!(ClientLookupDevice { client: self.0.lend(), id: id }).unwrap().device
+    }
+
     fn upload(&self, first: *const i32, dims: &[i64], strides: &[i64]) -> Result<Buffer> {
+        self.upload_to(0, first, dims, strides)
+    }
+
+    fn upload_to(&self, device: i32, first: *const i32, dims: &[i64], strides: &[i64]) -> Result<Buffer> {
         const S32: i32 = 4;
         let mut args = call!(ClientBufferFromHostBuffer {
             data: Ref::lend(first.cast()),
             kind: S32,
             dims: List::lend(dims),
             byte_strides: List::lend(strides),
-            device: call!(ClientLookupDevice { client: self.0.lend() })?.device
+            device: self.device(device)
         })?;
         wait(args.done_with_host_buffer)?;
         Ok(args.buffer.take().unwrap())
     }
 
     fn compile(&self, format: &str, code: &str) -> Result<Loaded> {
+        self.compile_with(format, code, &[])
+    }
+
+    fn compile_with(&self, format: &str, code: &str, options: &[u8]) -> Result<Loaded> {
         let program = Program { code: Text::text(code), format: Text::text(format), ..Versioned::empty() };
-        Ok(call!(ClientCompile { client: self.0.lend(), program: Ref::lend(&program) })?.executable.take().unwrap())
+        let (client, program, options) = (self.0.lend(), Ref::lend(&program), List::lend(options));
+        Ok(call!(ClientCompile { client: client, program: program, compile_options: options })?
+            .executable
+            .take()
+            .unwrap())
     }
 }
 
@@ -75,6 +99,15 @@ fn download<const N: usize>(buffer: &Buffer, minor_to_major: &[i64]) -> Result<[
 }
 
 fn execute(loaded: &Loaded, arguments: &[&Buffer], kept: &[i64]) -> Result<(Buffer, Owned<Event>)> {
+    execute_on(Ref::NULL, loaded, arguments, kept)
+}
+
+fn execute_on(
+    device: Ref<Device>,
+    loaded: &Loaded,
+    arguments: &[&Buffer],
+    kept: &[i64],
+) -> Result<(Buffer, Owned<Event>)> {
     let options = ExecuteOptions { non_donatable_input_indices: List::lend(kept), ..Versioned::empty() };
     let (mut output, mut done) = (Owned::NULL, Owned::NULL);
     let (inputs, outputs) = (Ref::lend(arguments.as_ptr().cast()), Ref::lend(&raw mut output));
@@ -83,6 +116,7 @@ fn execute(loaded: &Loaded, arguments: &[&Buffer], kept: &[i64]) -> Result<(Buff
         options: Ref::lend(&options),
         argument_lists: Ref::lend(&inputs),
         num_devices: 1,
+        execute_device: device,
         num_args: arguments.len(),
         output_lists: Ref::lend(&outputs),
         device_complete_events: Ref::lend(&raw mut done)
@@ -201,4 +235,115 @@ fn closing_the_client_ends_a_run_that_is_being_watched() {
     call!(EventDestroy { event: done }).unwrap();
     drop((session, endless, one, result));
     assert_eq!(receiver.try_recv(), Ok(Some(Code::Cancelled)));
+}
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn the_best_device_twice() -> Session {
+    Session::with(&[NamedValue::integers("visible_devices", &[0, 0])]).unwrap()
+}
+
+#[test]
+fn the_calls_that_jaxlib_cannot_do_without_succeed() {
+    let session = Session::new();
+    call!(ClientUpdateGlobalProcessInfo { client: session.0.lend() }).unwrap();
+    let event = call!(DeviceCreateTrackingEvent { device: session.device(0) }).unwrap().event;
+    call!(TrackingEventDestroy { event: event }).unwrap();
+    assert_eq!(code(Session::with(&[NamedValue::integers("visible_devices", &[])])), Code::InvalidArgument);
+}
+
+#[test]
+fn statistics_leave_a_device_closed() {
+    for options in [&[][..], &[NamedValue::integer("memory_limit", 1 << 20)]] {
+        let session = Session::with(options).unwrap();
+        let limit = || call!(DeviceMemoryStats { device: session.device(0) }).unwrap().bytes_limit;
+        let while_closed = limit();
+        assert!(session.device(0).get().unwrap().executor_if_open().is_none());
+        session.upload(&1, &[], &[]).unwrap();
+        assert!((1..=while_closed).contains(&limit()));
+    }
+}
+
+#[test]
+fn compile_options_are_read_whole() {
+    let session = the_best_device_twice();
+    let compile = |options: &[u8]| session.compile_with("hlo_text", ADD_IN_PLACE, options);
+    // Field 3 holds 9, which holds 3, which holds the packed list 1.
+    let on_the_second = compile(b"\x1a\x07\x4a\x05\x1a\x03\x0a\x01\x01").unwrap();
+    let assignment = call!(LoadedGetDeviceAssignment { executable: Ref::lend(&on_the_second) }).unwrap();
+    assert_eq!(assignment.serialized_bytes.bytes.get().unwrap(), b"\x08\x01\x10\x01\x1a\x03\x0a\x01\x01");
+    assert_eq!(code(compile(b"\x1a\x08\x4a\x06\x1a\x04\x0a\x02\x00\x01")), Code::Unimplemented);
+    assert_eq!(code(compile(b"\x1a\x09")), Code::InvalidArgument);
+}
+
+#[test]
+fn only_a_portable_executable_runs_on_another_device() {
+    const PORTABLE: &[u8] = b"\x20\x01";
+    let session = the_best_device_twice();
+    let run = |loaded: &Loaded, device| {
+        let [x, y] = [(); 2].map(|()| session.upload_to(device, [3, 4].as_ptr(), &[2], &[]).unwrap());
+        let (sum, done) = execute_on(session.device(device), loaded, &[&x, &y], &[])?;
+        assert_eq!(call!(BufferDevice { buffer: Ref::lend(&sum) })?.device.get()?.id, device);
+        wait(done).and_then(|()| download(&sum, &[0]))
+    };
+    let portable = session.compile_with("hlo_text", ADD_IN_PLACE, PORTABLE).unwrap();
+    assert_eq!([1, 0, 1].map(|device| run(&portable, device).unwrap()), [[6, 8]; 3]);
+    assert_eq!(code(run(&session.compile("hlo_text", ADD_IN_PLACE).unwrap(), 1)), Code::InvalidArgument);
+}
+
+#[test]
+fn an_external_reference_keeps_the_memory_in_place() {
+    const LENGTH: usize = 1 << 12;
+    let session = Session::with(&[NamedValue::integer("memory_limit", 10 * LENGTH as i64)]).unwrap();
+    let upload = || session.upload([7; LENGTH].as_ptr(), &[LENGTH as i64], &[]).unwrap();
+    let held = upload();
+    let address = || call!(BufferDevicePointer { buffer: Ref::lend(&held) }).map(|it| it.device_memory_ptr).ok();
+    call!(BufferAddReference { buffer: Ref::lend(&held) }).unwrap();
+    let before = address().unwrap();
+    let _others = [upload(), upload()];
+    assert_eq!(held.with(xlava::Buffer::address).unwrap(), Some(before as u64));
+    call!(BufferDropReference { buffer: Ref::lend(&held) }).unwrap();
+    let _more = [upload(), upload()];
+    assert_eq!(address(), None);
+}
+
+#[test]
+fn a_download_takes_place_though_its_event_is_never_examined() {
+    for length in [2, 1 << 19] {
+        let (session, source) = (Session::new(), Vec::from_iter(0..length));
+        let (buffer, mut target) =
+            (session.upload(source.as_ptr(), &[length.into()], &[]).unwrap(), vec![-1; source.len()]);
+        let (dst, dst_size) = (Ref::lend(target.as_mut_ptr().cast()), size_of_val(&*source));
+        let event = call!(BufferToHostBuffer { src: Ref::lend(&buffer), dst: dst, dst_size: dst_size }).unwrap().event;
+        call!(EventDestroy { event: event }).unwrap();
+        // Closing the device waits for what it has begun.
+        drop((buffer, session));
+        assert!(target == source);
+    }
+}
+
+#[test]
+fn slow_callbacks_hold_up_no_others() {
+    const SLOW: usize = 3;
+    let session = Session::new();
+    let ready = session.upload(&1, &[], &[]).unwrap().with(xlava::Buffer::ready).unwrap();
+    let device = session.device(0);
+    for duty in [Duty::Runs, Duty::Arrays] {
+        let watcher = device.get().unwrap().watcher(duty);
+        let (started, starts) = channel();
+        let (release, released) = channel::<()>();
+        let released = Arc::new(Mutex::new(released));
+        for number in 0..=SLOW {
+            let (started, released) = (started.clone(), released.clone());
+            let call = move || {
+                started.send(number).unwrap();
+                let _ = released.lock().unwrap().recv_timeout(PATIENCE);
+            };
+            watcher.watch(ready.clone(), call).unwrap();
+        }
+        let mut numbers = Vec::from_iter((0..=SLOW).map(|_| starts.recv_timeout(PATIENCE / 2).unwrap()));
+        numbers.sort_unstable();
+        assert_eq!(numbers, Vec::from_iter(0..=SLOW));
+        drop(release);
+    }
 }

@@ -130,3 +130,11 @@ def test_an_error_names_the_op_and_the_line():
     line = inspect.getsourcelines(unknown)[1] + 1
     with pytest.raises(jax.errors.JaxRuntimeError, match=f"(?s)(?=.*no_such_target).*test_arrays.py:{line}"):
         jax.jit(unknown)(jnp.ones(3))
+
+
+def test_an_unknown_compiler_option_is_refused_and_xlas_own_are_passed_over():
+    lowered = jax.jit(jnp.negative).lower(1)
+    assert lowered.compile({"xla_embed_ir_in_executable": True, "xla_gpu_autotune_level": 0})(1) == -1
+    for name in ("fast", "xla_fast_math"):
+        with pytest.raises(jax.errors.JaxRuntimeError, match=f"No such compile option: '{name}'"):
+            lowered.compile({name: True})

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 
 import pytest
 from xlava import _library
@@ -66,3 +67,37 @@ def test_exit_finishes_prints_and_cancels_what_would_never_end(run):
         kept = {ENDLESS}(1)
     """
     assert run(script) == ("5\n", "")
+
+
+# The CPU's collectives would listen on an address other than the loopback.
+NO_COLLECTIVES = 'jax.config.update("jax_cpu_collectives_implementation", None)'
+
+
+def coordinator():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def test_one_process_keeps_its_options_under_jax_distributed(run):
+    address = coordinator()
+    script = f"""
+        {NO_COLLECTIVES}
+        jax.distributed.initialize("{address}", 1, 0)
+        print(jax.devices(), jnp.ones(2).sum())
+        jax.distributed.shutdown()
+    """
+    output, _ = run(script, JAX_COORDINATOR_BIND_ADDRESS=address)
+    assert output == "[VulkanDevice(id=0), VulkanDevice(id=1)] 2.0\n"
+
+
+def test_several_processes_are_told_why_they_get_the_cpu(start):
+    address = coordinator()
+    variables = {"JAX_PLATFORMS": None, "JAX_COORDINATOR_BIND_ADDRESS": address}
+    script = f"""
+        {NO_COLLECTIVES}
+        jax.distributed.initialize("{address}", 2, NUMBER)
+        print(jax.default_backend())
+    """
+    for process in [start(script.replace("NUMBER", number), **variables) for number in "01"]:
+        output, errors = process.communicate(timeout=120)
+        assert output == "cpu\n" and "xlava does not support several processes" in errors, errors

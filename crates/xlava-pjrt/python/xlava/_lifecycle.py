@@ -13,7 +13,7 @@ import jax
 from xlava import _library
 from xlava._guard import guarded
 
-# Runs that end within this time are spared, so that an interrupted training loop keeps its parameters.
+# Runs that end within this time are spared, so that their results can still be read after Ctrl-C.
 _GRACE_MS = 1000
 
 

@@ -25,7 +25,8 @@ def register() -> None:
     from jax._src.xla_bridge import register_plugin
 
     priority = _GPU_PRIORITY if _chosen_platforms() else _choose_priority()
-    register_plugin(PLATFORM, priority=priority, library_path=str(_library.library_path()))
+    # Without options of its own, a plugin gets none of the user's under `jax.distributed`.
+    register_plugin(PLATFORM, priority=priority, library_path=str(_library.library_path()), options={})
     features: dict[str, Callable[[], None]] = {
         "starting without a Vulkan driver": _fail_quietly,
         "the CPU beside JAX_PLATFORMS=vulkan": _keep_the_cpu,
@@ -64,8 +65,19 @@ def _choose_priority() -> int:
 def _fail_quietly() -> None:
     from jax._src import xla_bridge
 
-    factories = xla_bridge._backend_factories
-    factories[PLATFORM] = dataclasses.replace(factories[PLATFORM], fail_quietly=True, experimental=False)
+    registration = xla_bridge._backend_factories[PLATFORM]
+
+    def open_or_say_why() -> Any:
+        try:
+            return registration.factory()
+        except Exception as error:
+            # JAX raises for a platform that the user chose, and the lack of a device has had its warning.
+            if not _chosen_platforms() and _library.probe()[0] is not Best.NONE:
+                logger.warning("xlava cannot start, so JAX goes on without it: %s", error)
+            raise
+
+    changes: dict[str, Any] = {"factory": open_or_say_why, "fail_quietly": True, "experimental": False}
+    xla_bridge._backend_factories[PLATFORM] = dataclasses.replace(registration, **changes)
 
 
 def _keep_the_cpu() -> None:

@@ -10,7 +10,7 @@ use crate::channels::Stream;
 use crate::client::Client;
 use crate::device::{Device, Memory};
 use crate::error::Error;
-use crate::event::Event;
+use crate::event::{Event, TrackingEvent};
 use crate::executable::ExecutableHandle;
 use crate::loaded::Loaded;
 
@@ -73,6 +73,7 @@ structs! {
     EventOnReady = PJRT_Event_OnReady_Args {
         event: Ref<Event>, callback: Option<extern "C" fn(Owned<Error>, Ref<()>)>, user_arg: Ref<()>
     }
+    TrackingEventDestroy = PJRT_AsyncTrackingEvent_Destroy_Args { event: Owned<TrackingEvent> }
 
     ClientCreate = PJRT_Client_Create_Args {
         create_options: List<NamedValue>, kv_get_callback: Ref<()>, kv_get_user_arg: Ref<()>,
@@ -97,6 +98,7 @@ structs! {
         client: Ref<Client>, num_replicas: i32, num_partitions: i32, default_assignment_size: usize,
         default_assignment: Ref<i32>
     }
+    ClientUpdateGlobalProcessInfo = PJRT_Client_UpdateGlobalProcessInfo_Args { client: Ref<Client> }
     ClientCompile = PJRT_Client_Compile_Args {
         client: Ref<Client>, program: Ref<Program>, compile_options: Text, executable: Owned<Loaded>
     }
@@ -136,6 +138,9 @@ structs! {
     DeviceGetAttributes = PJRT_Device_GetAttributes_Args {
         device: Ref<Device>, attributes: List<NamedValue>, device_attributes: Ref<()>,
         attributes_deleter: Option<extern "C" fn(Ref<()>)>
+    }
+    DeviceCreateTrackingEvent = PJRT_Device_CreateAsyncTrackingEvent_Args {
+        device: Ref<Device>, description: Text, event: Owned<TrackingEvent>
     }
     DeviceMemoryStats = PJRT_Device_MemoryStats_Args {
         device: Ref<Device>, bytes_in_use: i64;

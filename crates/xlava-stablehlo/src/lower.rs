@@ -29,7 +29,7 @@ use xlava_hlo::{Builder, ComputationId, Error, InstructionId, Op, Value};
 use xlava_shape::{ArrayShape, ElementType, Literal, Shape};
 
 pub(crate) use self::entry::{Request, module};
-use self::symbols::{ModuleId, Symbols};
+use self::symbols::{FunctionKey, ModuleId, Symbols};
 use crate::error::{Result, check_nesting, ensure, invalid, unsupported};
 use crate::mlir::{Dictionary, Operation, Region, Type, ValueId};
 
@@ -44,7 +44,7 @@ struct Program<'m> {
     /// Whether some shape depends on values, which then have to be followed through calls.
     inlines_calls: bool,
     /// Each function that has been lowered, and its number of results.
-    lowered: RefCell<FxHashMap<(ModuleId, &'m str), (ComputationId, usize)>>,
+    lowered: RefCell<FxHashMap<FunctionKey<'m>, (ComputationId, usize)>>,
     depth: Cell<usize>,
     /// How much more may be made. Inlining can double a program at every level.
     budget: Cell<usize>,

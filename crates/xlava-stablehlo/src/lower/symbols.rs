@@ -12,6 +12,9 @@ const SHOWN: usize = 32;
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct ModuleId(usize);
 
+/// A function's name is unique only in its module.
+pub(super) type FunctionKey<'m> = (ModuleId, &'m str);
+
 #[derive(Clone, Copy)]
 pub(super) struct Function<'m> {
     pub(super) module: ModuleId,
@@ -37,7 +40,7 @@ pub(super) struct Symbols<'m> {
     tables: Vec<Table>,
     /// In the order of the file.
     functions: Vec<Function<'m>>,
-    function_names: FxHashMap<(ModuleId, &'m str), usize>,
+    function_names: FxHashMap<FunctionKey<'m>, usize>,
     module_names: FxHashMap<(ModuleId, &'m str), ModuleId>,
 }
 

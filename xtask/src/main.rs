@@ -28,6 +28,8 @@ usage: cargo xtask COMMAND
   api     Fail if something that the last release promised is gone: a Rust item, a flag, a C field or a Python name
             --release   make today's interfaces the promised ones
   jax     Build the Python wheel, and run the JAX tests against it
+  llama   Build the Python wheel, and compare the Llama example on it with JAX's CPU back end
+            CHECK...   only these: f32, bf16, f16, int8, int4 or lora
   fuzz    Compare random programs on each driver with the interpreter, until one differs
             FIRST..END   the seeds, in place of 0..20000
   spirv   Rebuild the GLSL kernels, and validate the test programs' kernels for every named target;
@@ -60,6 +62,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         [amd::STATISTICS, folder] => amd::print_statistics(folder),
         ["ci"] => ci::run(),
         ["jax"] => jax::test(&[tools::loader()?, tools::main_driver()?].concat()),
+        ["llama", checks @ ..] => jax::compare_llama(checks, &[tools::loader()?, tools::main_driver()?].concat()),
         ["demo"] => demo::run(&cargo::build_cli("release")?),
         ["fuzz"] => fuzz::run(fuzz::USUAL_SEEDS),
         ["fuzz", seeds] => fuzz::run(seeds),

@@ -11,6 +11,8 @@ use xlava_shape::Element;
 #[cfg(feature = "compiler")]
 use crate::compile::Compiler;
 use crate::disk_cache::Key;
+#[cfg(feature = "compiler")]
+use crate::matrix_check::MatrixChecks;
 use crate::progress::Observer;
 use crate::{
     Buffer, CustomCall, DeviceInfo, DeviceOptions, DiskCache, Error, Executable, Feeds, Handles, Literal, Program,
@@ -138,6 +140,8 @@ pub struct Client {
     pub(crate) observer: Observer,
     #[cfg(feature = "compiler")]
     pub(crate) compiler: Compiler,
+    #[cfg(feature = "compiler")]
+    pub(crate) matrix_checks: MatrixChecks,
 }
 
 impl Client {
@@ -152,6 +156,8 @@ impl Client {
         let device = Device::open(&options.device)?;
         let target = options.target.as_ref().unwrap_or(device.target()).clone();
         Ok(Self {
+            #[cfg(feature = "compiler")]
+            matrix_checks: MatrixChecks::new(device.info()),
             handles: Handles::new(Executor::with_options(device, &options.runtime)),
             target: schedules.into_iter().fold(target, Target::with_schedules),
             disk_cache: options.disk_cache.clone(),
@@ -208,11 +214,13 @@ impl Client {
         }
     }
 
-    /// Loads a program that is already compiled, or says what it needs that the device lacks.
+    /// Loads a program that is already compiled, or says what it needs that the device lacks or gets wrong.
     ///
     /// # Trust
     /// Kernels are code, which can reach any memory. Load only programs whose source you trust.
     pub fn load(&self, program: Program) -> Result<Executable> {
+        #[cfg(feature = "compiler")]
+        self.refuse_faulty_matrices(&program)?;
         let (name, executor) = (program.name.clone(), self.executor());
         let progress = |done, kernels| self.observer.0(Progress::Loading { program: &name, done, kernels });
         let options = LoadOptions::default().progress(&progress);

@@ -46,8 +46,15 @@ impl Client {
     pub fn compile_for(&self, module: &Module, target: &Target) -> Result<Arc<Executable>> {
         // A rayon thread that waits might be keeping the very compilation from its threads, or be inside it.
         let may_wait = rayon::current_thread_index().is_none();
-        let key = Key::of((Request(module, target, &self.compiler.options), self.compiler.autotune));
-        self.compiler.cache.get(key, may_wait, || self.load(self.program(key, module, target)?))
+        let key_for =
+            |target: &Target| Key::of((Request(module, target, &self.compiler.options), self.compiler.autotune));
+        let key = key_for(target);
+        let compile = |usable: &Target| {
+            // Hashing a large module again would be slow.
+            let key = if usable == target { key } else { key_for(usable) };
+            self.program(key, module, usable)
+        };
+        self.compiler.cache.get(key, may_wait, || self.load(self.avoiding_faulty_matrices(target, compile)?))
     }
 
     fn program(&self, key: Key, module: &Module, target: &Target) -> Result<Program> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use xlava_executor::{DeviceError, Rejected, RuntimeError};
 use xlava_shape::{ArrayShape, Code};
+use xlava_target::MatrixUnit;
 
 /// The result of a call into this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -54,6 +55,13 @@ pub enum Error {
     /// Arrays and parameters do not pair up.
     #[error("{0}")]
     Mismatch(String),
+    /// A compiled program uses cooperative matrices that failed their check on this device.
+    #[error(
+        "`{program}` uses {form} cooperative matrices, which cannot be trusted on {device}: {fault}; run its source \
+         instead, or compile it for a target without matrices, such as `portable`"
+    )]
+    #[non_exhaustive]
+    FaultyMatrices { program: String, form: MatrixUnit, device: String, fault: String },
     /// An environment variable has a value that means nothing.
     #[error("{variable} is `{value}`, but must be {expected}")]
     #[non_exhaustive]
@@ -80,6 +88,7 @@ impl Error {
                 io::ErrorKind::InvalidData | io::ErrorKind::IsADirectory => Code::InvalidArgument,
                 _ => Code::Unknown,
             },
+            Self::FaultyMatrices { .. } => Code::FailedPrecondition,
             Self::InFile { cause, .. } => cause.code(),
             Self::WrongArray { .. } | Self::Mismatch(_) | Self::Environment { .. } => Code::InvalidArgument,
         }

@@ -27,6 +27,8 @@ mod error;
 mod formats;
 #[cfg(feature = "ndarray")]
 mod interop;
+#[cfg(feature = "compiler")]
+mod matrix_check;
 mod model;
 mod program_file;
 mod progress;

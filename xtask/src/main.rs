@@ -1,12 +1,12 @@
 //! The project's own commands. Each installs what it needs and says so.
 
-mod amd;
 mod api;
 mod bench;
 mod cargo;
 mod ci;
 mod demo;
 mod fuzz;
+mod gpu;
 mod install;
 mod jax;
 mod process;
@@ -32,9 +32,10 @@ usage: cargo xtask COMMAND
             CHECK...   only these: f32, bf16, f16, int8, int4 or lora
   fuzz    Compare random programs on each driver with the interpreter, until one differs
             FIRST..END   the seeds, in place of 0..20000
-  spirv   Rebuild the GLSL kernels, and validate the test programs' kernels for every named target;
-          then report what AMD's compiler makes of the benchmark's kernels
+  spirv   Rebuild the GLSL kernels, and validate the test programs' kernels for every named target; then `counts`
             --check   fail if a checked-in kernel is out of date, instead of rebuilding it
+  counts  Put kernels through the compilers of real GPU drivers, and fail on a spill or a count that has got worse
+            --rewrite   make today's counts the ones to keep
 
 Missing drivers and tools come from conda-forge, into the user's cache folder, if micromamba is on the
 PATH, and otherwise from the distribution. Set VK_ICD_FILENAMES to choose the driver yourself.";
@@ -59,8 +60,10 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["api"] => api::check(&cargo::build_cli("dev")?),
         ["api", "--release"] => api::release(&cargo::build_cli("dev")?),
         ["bench", workloads @ ..] => bench::run(&cargo::build_cli("release")?, workloads),
-        [amd::STATISTICS, folder] => amd::print_statistics(folder),
+        [gpu::STATISTICS, program] => gpu::print_statistics(program),
         ["ci"] => ci::run(),
+        ["counts"] => gpu::check(&cargo::build_cli("dev")?),
+        ["counts", "--rewrite"] => gpu::rewrite(&cargo::build_cli("dev")?),
         ["jax"] => jax::test(&[tools::loader()?, tools::main_driver()?].concat()),
         ["llama", checks @ ..] => jax::compare_llama(checks, &[tools::loader()?, tools::main_driver()?].concat()),
         ["demo"] => demo::run(&cargo::build_cli("release")?),

@@ -1,7 +1,9 @@
 //! Running other programs, and finding files for them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +15,32 @@ pub(crate) fn step<T>(title: &str, work: impl FnOnce() -> Result<T>) -> Result<T
     let value = work().with_context(|| title.to_owned())?;
     eprintln!("<== {title}: {:.0} s\n", start.elapsed().as_secs_f64());
     Ok(value)
+}
+
+/// Works on every core, and gives the results in order or else every failure. `work` is told its worker's number.
+pub(crate) fn in_parallel<T, R: Send>(
+    jobs: impl Iterator<Item = T> + Send,
+    work: impl Fn(usize, T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let jobs = Mutex::new(jobs.enumerate());
+    let outcomes = Mutex::new(BTreeMap::new());
+    let next = || jobs.lock().expect("no worker panicked").next();
+    std::thread::scope(|scope| {
+        for worker in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            let (work, outcomes) = (&work, &outcomes);
+            scope.spawn(move || {
+                while let Some((position, job)) = next() {
+                    let outcome = work(worker, job);
+                    outcomes.lock().expect("no worker panicked").insert(position, outcome);
+                }
+            });
+        }
+    });
+    let outcomes = outcomes.into_inner().expect("no worker panicked");
+    let errors = outcomes.values().filter_map(|outcome| outcome.as_ref().err());
+    let failures = Vec::from_iter(errors.map(|error| format!("{error:#}")));
+    ensure!(failures.is_empty(), "{} failed\n{}", failures.len(), failures.join("\n"));
+    outcomes.into_values().collect()
 }
 
 /// Ways to run a command that treat a non-zero exit as an error.

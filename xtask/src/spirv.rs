@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail, ensure};
 use xlava_target::Target;
 
-use crate::process::{Checked, files, step};
+use crate::process::{Checked, files, in_parallel, step};
 use crate::tools;
 
 /// What to do about each `X.spv` that is checked in beside an `X.comp`.
@@ -32,7 +32,7 @@ pub(crate) fn run(cli: &Path, glsl: Glsl) -> Result<()> {
         eprintln!("{kernels} distinct kernels are valid: {} programs for {} targets", programs.len(), targets.len());
         Ok(())
     })?;
-    step("AMD's compiler", || crate::amd::report(cli))
+    step("GPU drivers' compilers", || crate::gpu::check(cli))
 }
 
 /// Runs spirv-val once on each distinct module. Most kernels are the same for several targets.
@@ -66,25 +66,6 @@ fn compile(cli: &Path, program: &Path, target: &Target, worker: usize, validator
     command.read()?;
     let validated = files(&folder, "spv")?.iter().try_for_each(|kernel| validator.validate(kernel));
     validated.with_context(|| format!("{} for {}", program.display(), target.name))
-}
-
-/// Works on every core, and reports every failure.
-fn in_parallel<T>(jobs: impl Iterator<Item = T> + Send, work: impl Fn(usize, T) -> Result<()> + Sync) -> Result<()> {
-    let (jobs, failures) = (Mutex::new(jobs), Mutex::new(Vec::new()));
-    let next = || jobs.lock().expect("no worker panicked").next();
-    std::thread::scope(|scope| {
-        for worker in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            let (work, failures) = (&work, &failures);
-            scope.spawn(move || {
-                for error in std::iter::from_fn(next).filter_map(|job| work(worker, job).err()) {
-                    failures.lock().expect("no worker panicked").push(format!("{error:#}"));
-                }
-            });
-        }
-    });
-    let failures = failures.into_inner().expect("no worker panicked");
-    ensure!(failures.is_empty(), "{} failed\n{}", failures.len(), failures.join("\n"));
-    Ok(())
 }
 
 fn build_glsl(source: &Path, glsl: Glsl, validator: &Validator) -> Result<()> {

@@ -177,6 +177,14 @@ def test_another_architecture_is_refused(change, message):
         Config.from_json(CONFIG | change)
 
 
+def test_llama3_scaling_gives_the_frequencies_of_transformers():
+    """The expected values are `inv_freq` of transformers 5.27's `LlamaRotaryEmbedding`."""
+    rope = {"factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64}
+    config = Config.from_json(CONFIG | {"rope_scaling": {"rope_type": "llama3", **rope}})
+    expected = [1.0, 0.5623413, 0.2443846, 0.06430987, 0.01304226, 0.007029266, 0.003952847, 0.002222849]
+    assert config.rotary_frequencies == pytest.approx(expected, rel=1e-6)
+
+
 def test_a_sequence_beyond_the_sliding_window_is_refused():
     with pytest.raises(ValueError, match="9 tokens are more than the model's limit of 8"):
         next(generate.greedy(Config.from_json(CONFIG | {"sliding_window": 8}), {}, [1, 2, 3, 4], 5))

@@ -3,6 +3,7 @@
 //! All but `Svd` have the names and signatures that XLA gives them. Each is a few counted or converging loops over
 //! arrays of a fixed shape, so the size of the program does not grow with the matrix.
 
+mod grading;
 mod householder;
 mod jacobi;
 mod lu;
@@ -125,6 +126,20 @@ fn take<'b>(x: Value<'b>, dim: usize, indices: Value<'b>) -> Value<'b> {
     x.gather(indices, dims)
 }
 
+/// The values in order, and where each came from.
+fn sorted(values: Value<'_>, descending: bool) -> Vec<Value<'_>> {
+    values.builder().sort(&[values, index(values, 1)], 1, |p, q| if descending { p[0].gt(q[0]) } else { p[0].lt(q[0]) })
+}
+
+/// The first place of the largest in each row of `sizes`, none of which is below -1.
+fn position_of_largest(sizes: Value<'_>) -> Value<'_> {
+    let b = sizes.builder();
+    b.reduce(&[sizes, index(sizes, 1)], &[b.scalar(sizes.element_type(), -1), b.constant(0)], [1], |p, q| {
+        let keeps = p[0].gt(q[0]) | (p[0].eq(q[0]) & p[1].lt(q[1]));
+        vec![keeps.select(p[0], q[0]), keeps.select(p[1], q[1])]
+    })[1]
+}
+
 fn squared_size(x: Value<'_>) -> Value<'_> {
     if x.element_type().is_complex() { x.real() * x.real() + x.imag() * x.imag() } else { x * x }
 }
@@ -144,12 +159,23 @@ fn epsilon(x: Value<'_>) -> f64 {
     if x.element_type().real_type() == F64 { f64::EPSILON } else { f32::EPSILON.into() }
 }
 
-/// A power of two near the largest element along `dims`, and its reciprocal. Scaling by them is exact, and keeps sums of
-/// squares within range.
-fn magnitude<'b>(x: Value<'b>, dims: &[usize]) -> [Value<'b>; 2] {
+/// The greatest `e` for which both `2^e` and `2^-e` are normal numbers in the type of `x`.
+fn exponent_range(x: Value<'_>) -> i32 {
+    if x.element_type().real_type() == F64 { 1 - f64::MIN_EXP } else { 1 - f32::MIN_EXP }
+}
+
+/// The least number in the type of `x` that no driver flushes to zero.
+fn least_normal(x: Value<'_>) -> f64 {
+    0.5f64.powi(exponent_range(x))
+}
+
+/// The power of two in units of which the largest element along `dims` is about `2^target`, or as near as the type
+/// allows, and its reciprocal. Scaling by them is exact, and keeps sums of squares within range.
+fn magnitude<'b>(x: Value<'b>, dims: &[usize], target: i32) -> [Value<'b>; 2] {
     let largest = rough_size(x).reduce(0, dims, |a, b| a.max(b));
-    let (ty, (integer, mantissa, bias)) =
-        (largest.element_type(), if largest.element_type() == F64 { (S64, 52, 1023) } else { (S32, 23, 127) });
-    let exponent = ((largest.bitcast_convert(integer) >> mantissa) & (2 * bias + 1)).clamp(1, 2 * bias - 1);
+    let (ty, bias) = (largest.element_type(), exponent_range(x) + 1);
+    let (integer, mantissa) = if ty == F64 { (S64, 52) } else { (S32, 23) };
+    let exponent = (largest.bitcast_convert(integer) >> mantissa) & (2 * bias + 1);
+    let exponent = (exponent - target).clamp(1, 2 * bias - 1);
     [exponent, exponent.full_like(2 * bias) - exponent].map(|exponent| (exponent << mantissa).bitcast_convert(ty))
 }

@@ -1,12 +1,16 @@
 //! Blocked triangular solves.
 //!
-//! Every kind becomes `l x = b` with `l` lower triangular. The diagonal blocks are inverted together, and then each
-//! block of rows is two products: the number of steps is a block's size plus the number of blocks, not their product.
+//! Every kind becomes `l x = b` with `l` lower triangular. Each block of rows loses what the finished ones contribute,
+//! in one product, and is then solved by substitution. Multiplying by the inverses of the diagonal blocks would take
+//! fewer steps, but is not backward stable.
 
 use xlava_hlo::{Transposition, TriangularSolve, Value};
 
 use super::conjugate;
 use super::matrix::{Blocks, band, batched, corner, index, multiply, pad_to, stretch, transposed_if};
+
+/// From this many right-hand sides, storing a whole block at each step costs more than a reduction.
+const WIDE: usize = 64;
 
 pub(super) fn expand<'b>(options: TriangularSolve, a: Value<'b>, b: Value<'b>) -> Value<'b> {
     let TriangularSolve { left_side, lower, unit_diagonal, transpose_a } = options;
@@ -25,21 +29,35 @@ pub(super) fn expand<'b>(options: TriangularSolve, a: Value<'b>, b: Value<'b>) -
 }
 
 fn solve_by_blocks<'b>(blocks: Blocks, l: Value<'b>, rhs: Value<'b>) -> Value<'b> {
-    let (batch, Blocks { count, size }) = (l.dims()[0], blocks);
-    let tiles = l.reshape([batch, count, size, count, size]);
-    let diagonal = index(tiles, 1).eq(index(tiles, 3)).select(tiles, 0).sum([3]).reshape([batch * count, size, size]);
-    let identity = index(diagonal, 1).eq(index(diagonal, 2)).convert(l.element_type());
-    let inverses = substitute(diagonal, identity).reshape([batch, blocks.rows(), size]);
-    l.builder().repeat(count, &[l, inverses, rhs, rhs.full_like(0)], |_, block, state| {
-        let (x, start) = (state[3], block * size);
-        let [l, inverse, rhs] = [0, 1, 2].map(|position| band(state[position], 1, start, size));
-        let solved = multiply(inverse, rhs - multiply(l, x));
-        [&state[..3], &[x.dynamic_update_slice(solved, &corner(1, start))]].concat()
-    })[3]
+    let Blocks { count, size } = blocks;
+    l.builder().repeat(count, &[l, rhs, rhs.full_like(0)], |_, block, state| {
+        let (x, start) = (state[2], block * size);
+        let [rows, rhs] = [state[0], state[1]].map(|matrix| band(matrix, 1, start, size));
+        let left_of_diagonal = index(rows, 2).lt(start).select(rows, 0);
+        let solved = substitute(band(rows, 2, start, size), rhs - multiply(left_of_diagonal, x));
+        vec![state[0], state[1], x.dynamic_update_slice(solved, &corner(1, start))]
+    })[2]
 }
 
-/// Forward substitution: each step solves one row, and takes it out of those below.
+/// Forward substitution.
 fn substitute<'b>(l: Value<'b>, rhs: Value<'b>) -> Value<'b> {
+    if rhs.dims()[2] >= WIDE { substitute_by_rows(l, rhs) } else { substitute_by_columns(l, rhs) }
+}
+
+/// Each step takes the rows above out of one row, and stores only that.
+fn substitute_by_rows<'b>(l: Value<'b>, rhs: Value<'b>) -> Value<'b> {
+    l.builder().repeat(l.dims()[1], &[l, rhs], |_, i, state| {
+        let (l, x) = (state[0], state[1]);
+        let (factors, row) = (band(l, 1, i, 1), band(x, 1, i, 1));
+        let terms = stretch(factors.transpose([0, 2, 1]), x) * x;
+        let known = index(x, 1).lt(i).select(terms, 0).sum([1]).reshape(row.dims());
+        let solved = (row - known) / stretch(band(factors, 2, i, 1), row);
+        vec![l, x.dynamic_update_slice(solved, &corner(1, i))]
+    })[1]
+}
+
+/// Each step solves one row and takes it out of those below, which needs no reduction.
+fn substitute_by_columns<'b>(l: Value<'b>, rhs: Value<'b>) -> Value<'b> {
     l.builder().repeat(l.dims()[1], &[l, rhs], |_, i, state| {
         let (l, x) = (state[0], state[1]);
         let (column, row) = (band(l, 2, i, 1), band(x, 1, i, 1));

@@ -7,14 +7,14 @@ use xlava_hlo::{PadDim, TriangularSolve, Value};
 
 use super::super::matrix::{Blocks, band, corner, index, multiply, pad_to, stretch};
 use super::super::{conjugate, triangular_solve};
-use super::{adjoint, along, epsilon, identity, magnitude, scaled, squared_size, throughout};
+use super::{adjoint, along, exponent_range, identity, magnitude, scaled, squared_size, throughout};
 
 /// The factors, and the `tau`s.
 pub(super) fn factorise(a: Value<'_>) -> [Value<'_>; 2] {
     let (b, batch, m, n) = (a.builder(), a.dims()[0], a.dims()[1], a.dims()[2]);
     let blocks = Blocks::covering(m.min(n));
     // Scaling a column scales that of `R`, and changes no reflector.
-    let [unit, inverse] = magnitude(a, &[1]);
+    let [unit, inverse] = magnitude(a, &[1], 0);
     let padded = pad_to(scaled(a, along(inverse, 2, a)), m.max(blocks.rows()), n.max(blocks.rows()));
     let [factors, taus] = if padded.dims()[2] == blocks.size {
         factorise_panel(padded, b.constant(0))
@@ -68,16 +68,7 @@ fn factorise_panel<'b>(panel: Value<'b>, start: Value<'b>) -> [Value<'b>; 2] {
     let state = b.repeat(width, &[panel, b.full(ty, [batch, width], 0), start], |_, j, state| {
         let (panel, taus, diagonal) = (state[0], state[1], state[2] + j);
         let column = band(panel, 2, j, 1);
-        let (row, alpha) = (index(column, 1), band(column, 1, diagonal, 1).reshape([batch]));
-        let rest = row.gt(diagonal).select(squared_size(column), 0).sum([1, 2]) + alpha.imag() * alpha.imag();
-
-        // What is left of the column may be too small to square accurately, and is then too small to matter.
-        let is_done = rest.lt(epsilon(panel).powi(4));
-        let length = (alpha.real() * alpha.real() + rest).sqrt();
-        let beta = is_done.select(alpha.real(), alpha.real().lt(0).select(length, -length)).convert(ty);
-        let tau = (!is_done).select((beta - alpha) / beta, 0);
-        let below = throughout(!is_done, column).select(column / throughout(alpha - beta, column), 0);
-        let v = row.gt(diagonal).select(below, row.eq(diagonal).convert(ty));
+        let (Reflector { v, tau, beta }, row) = (Reflector::new(column, diagonal), index(column, 1));
 
         let overlaps = (stretch(conjugate(v), panel) * panel).sum([1]);
         let reflected = panel - stretch(v, panel) * along(overlaps * throughout(conjugate(tau), overlaps), 2, panel);
@@ -87,4 +78,44 @@ fn factorise_panel<'b>(panel: Value<'b>, start: Value<'b>) -> [Value<'b>; 2] {
         vec![panel, index(taus, 1).eq(j).select(throughout(tau, taus), taus), state[2]]
     });
     [state[0], state[1]]
+}
+
+/// `I - tau v v'`, which leaves of a column only `beta` on the diagonal, and what is above it.
+struct Reflector<'b> {
+    v: Value<'b>,
+    tau: Value<'b>,
+    beta: Value<'b>,
+}
+
+impl<'b> Reflector<'b> {
+    /// For a column whose elements are not much larger than one.
+    fn new(column: Value<'b>, diagonal: Value<'b>) -> Self {
+        /// This much of the exponents' range brings the square of the least subnormal number into it.
+        const BOOST_SHARE: f64 = 0.7;
+        let (ty, row) = (column.element_type(), index(column, 1));
+        let alpha = band(column, 1, diagonal, 1).reshape([column.dims()[0]]);
+
+        // What is left of a graded column may be too small to square, so it is also summed at a larger scale, as in
+        // Blue's norm. The sum leaves out only the real part of the diagonal.
+        let boost = (f64::from(exponent_range(column)) * BOOST_SHARE).round().exp2();
+        let [plain, boosted] = [1.0, boost].map(|scale| {
+            let below = squared_size(scaled(column, column.real().full_like(scale)));
+            row.gt(diagonal).select(below, 0).sum([1, 2]) + squared_size(alpha.imag() * scale)
+        });
+        let is_done = boosted.eq(0);
+        let is_tiny = (plain + squared_size(alpha.real())).lt(boost.recip());
+        let scale = is_tiny.select(plain.full_like(boost), 1);
+        let (pivot, rest) = (scaled(alpha, scale), is_tiny.select(boosted, plain));
+
+        let length = (squared_size(pivot.real()) + rest).sqrt();
+        let beta = pivot.real().lt(0).select(length, -length);
+        let gap = pivot - beta.convert(ty);
+        let below = scaled(column, throughout(scale, column)) / throughout(gap, column);
+        let is_below = row.gt(diagonal) & throughout(!is_done, column);
+        Self {
+            v: is_below.select(below, row.eq(diagonal).convert(ty)),
+            tau: (!is_done).select(-gap / beta.convert(ty), 0),
+            beta: is_done.select(alpha.real(), beta / scale).convert(ty),
+        }
+    }
 }

@@ -3,6 +3,9 @@
 //! A round pairs every index with another, as a tournament does, and rotates all the pairs at once. A sweep of rounds
 //! meets each pair once, and some ten sweeps converge. That is more arithmetic than LAPACK's methods need, but every
 //! step is parallel, and clusters of values need no special care.
+//!
+//! Each pair is judged against its own diagonal, not against the whole matrix. So, as Demmel and Veselić showed, the
+//! small values of a graded matrix are found to the same relative accuracy as the large ones.
 
 use xlava_hlo::Value;
 use xlava_shape::ElementType::S32;
@@ -10,11 +13,15 @@ use xlava_shape::ElementType::S32;
 use super::super::conjugate;
 use super::super::matrix::{index, multiply, pad_to, transposed_if};
 use super::{
-    Vectors, adjoint, along, epsilon, householder, identity, magnitude, scaled, squared_size, take, throughout,
+    Vectors, adjoint, along, epsilon, exponent_range, grading, householder, identity, least_normal, magnitude,
+    rough_size, scaled, sorted, squared_size, take, throughout,
 };
 
 /// A matrix that takes longer gives NaN.
 const MAX_SWEEPS: i32 = 64;
+/// After this many, values far below the rounding of the largest are left as they are. Rounding noise with a pattern,
+/// as from a matrix of ones, could go on shrinking until it underflows.
+const RELATIVE_SWEEPS: i32 = 24;
 
 /// The pairs of one round.
 struct Pairs<'b> {
@@ -60,28 +67,31 @@ struct Rotations<'b> {
 
 impl<'b> Rotations<'b> {
     /// Diagonalises each 2 by 2 part of a Hermitian matrix, given its `diagonal` and each part's upper `corner`.
-    /// Corners below `floor` are left alone.
-    fn new(pairs: &Pairs<'b>, diagonal: Value<'b>, corner: Value<'b>, floor: f64) -> Self {
+    fn new(pairs: &Pairs<'b>, diagonal: Value<'b>, corner: Value<'b>) -> Self {
         let [first, second] = [pairs.first(), pairs.second()].map(|at| take(diagonal, 1, at));
         let each = |flags: Value<'b>| flags.broadcast(diagonal.dims(), [1]);
-        let size = corner.abs();
-        let matters = size.gt(floor) & each(pairs.own.ne(pairs.partner));
-        let coupling = matters.select(size / (first.abs().sqrt() * second.abs().sqrt()), 0);
-        let turns = coupling.gt(epsilon(corner) / 2.0);
+        let (size, half_gap) = (corner.abs(), (second - first) * 0.5);
+        let coupling = size / (first.abs().sqrt() * second.abs().sqrt());
 
-        let slope = (second - first) / (size * 2);
-        let steep = 1.0 / (slope.abs() + (slope * slope + 1).sqrt());
-        let tangent = turns.select(slope.lt(0).select(-steep, steep), 0);
+        // The ratio is at most one, so that its square cannot overflow.
+        let ratio = size.min(half_gap.abs()) / size.max(half_gap.abs());
+        let hypotenuse = (ratio * ratio + 1).sqrt();
+        let steepness = size.lt(half_gap.abs()).select(ratio / (hypotenuse + 1), 1.0 / (ratio + hypotenuse));
+        let is_representable = size.gt(least_normal(size)) & steepness.gt(least_normal(size));
+        let turns = each(pairs.own.ne(pairs.partner)) & is_representable & coupling.gt(epsilon(corner) / 2.0);
+
+        let tangent = turns.select(half_gap.lt(0).select(-steepness, steepness), 0);
         let cosine = 1.0 / (tangent * tangent + 1).sqrt();
         let sine = tangent * cosine;
-        let (mix, gain) = (scaled(corner, turns.select(sine / size, 0)), tangent * size);
+        let phase = scaled(corner, turns.select(1.0 / size, 0));
+        let (mix, gain) = (scaled(phase, sine), tangent * size);
         let is_first = each(pairs.own.lt(pairs.partner));
         Self {
             partner: pairs.partner,
             shrink: -sine * sine / (cosine + 1),
             mix: is_first.select(-conjugate(mix), mix),
             gain: is_first.select(-gain, gain),
-            coupling,
+            coupling: turns.select(coupling, 0),
         }
     }
 
@@ -92,22 +102,38 @@ impl<'b> Rotations<'b> {
     }
 }
 
-/// Repeats `sweep` until it leaves no matrix unsettled. It returns the state, and last the unsettled matrices.
-fn converge<'b>(state: &[Value<'b>], sweep: impl for<'c> FnOnce(&[Value<'c>]) -> Vec<Value<'c>>) -> Vec<Value<'b>> {
-    let (b, batch) = (state[0].builder(), state[0].dims()[0]);
-    let state = [&[b.constant(0)], state, &[b.constant(true).broadcast([batch], [])]].concat();
+/// Repeats `sweep` until it leaves no matrix of `a` unsettled. It returns the state, and last the unsettled matrices.
+///
+/// `sweep` also gets, for each matrix, a size below which nothing matters.
+fn converge<'b>(
+    a: Value<'b>,
+    state: &[Value<'b>],
+    sweep: impl for<'c> FnOnce(Value<'c>, &[Value<'c>]) -> Vec<Value<'c>>,
+) -> Vec<Value<'b>> {
+    let (b, batch) = (a.builder(), a.dims()[0]);
+    let noise = rough_size(a).reduce(0, [1, 2], |a, b| a.max(b)) * epsilon(a).powi(2);
+    let state = [&[b.constant(0), noise], state, &[b.constant(true).broadcast([batch], [])]].concat();
     let mut state = b.while_loop(
         &state,
         |_, state| state[0].lt(MAX_SWEEPS) & state[state.len() - 1].reduce(0, [0], |a, b| a | b),
-        |_, state| [vec![state[0] + 1], sweep(&state[1..state.len() - 1])].concat(),
+        |_, state| {
+            let (count, noise) = (state[0], state[1]);
+            let floor = count.ge(RELATIVE_SWEEPS).select(noise, 0);
+            [vec![count + 1, noise], sweep(floor, &state[2..state.len() - 1])].concat()
+        },
     );
-    state.split_off(1)
+    state.split_off(2)
 }
 
-/// The matrices with elements of about one, their scale, and which are not finite. Those become zero.
+/// The matrices scaled, their unit, and which are not finite. Those become zero.
+///
+/// The scale is the largest at which the sum of all the squares is still in range, to leave room for small values.
 fn normalised(a: Value<'_>) -> [Value<'_>; 3] {
+    /// The elements may be four times the target, and sums of squares are added to each other.
+    const SPARE_BITS: i32 = 6;
     let is_bad = (!(a.real().is_finite() & a.imag().is_finite())).reduce(0, [1, 2], |a, b| a | b);
-    let [unit, inverse] = magnitude(a, &[1, 2]);
+    let count_bits = (a.dims()[1] * a.dims()[2]).next_power_of_two().ilog2() as i32;
+    let [unit, inverse] = magnitude(a, &[1, 2], (exponent_range(a) - count_bits - SPARE_BITS) / 2);
     [throughout(!is_bad, a).select(scaled(a, throughout(inverse, a)), 0), unit, is_bad]
 }
 
@@ -121,11 +147,6 @@ fn polished(v: Value<'_>) -> Value<'_> {
     v - multiply(v, excess * 0.5)
 }
 
-/// The values in order, and where each came from.
-fn sorted(values: Value<'_>, descending: bool) -> Vec<Value<'_>> {
-    values.builder().sort(&[values, index(values, 1)], 1, |p, q| if descending { p[0].gt(q[0]) } else { p[0].lt(q[0]) })
-}
-
 fn diagonal_of(a: Value<'_>) -> Value<'_> {
     index(a, 1).eq(index(a, 2)).select(a, 0).sum([1])
 }
@@ -135,18 +156,20 @@ pub(super) fn eigen(a: Value<'_>, lower: bool) -> [Value<'_>; 2] {
     let (batch, n, epsilon) = (a.dims()[0], a.dims()[1], epsilon(a));
     let (row, column) = (index(a, 1), index(a, 2));
     let [a, unit, is_bad] = normalised(if lower { row.ge(column) } else { row.le(column) }.select(a, adjoint(a)));
-    let state = converge(&[row.ne(column).select(a, 0), diagonal_of(a.real()), identity(a)], |state| {
+    let state = converge(a, &[row.ne(column).select(a, 0), diagonal_of(a.real()), identity(a)], |floor, state| {
         let mut state = state[0].builder().repeat(Pairs::rounds(n), state, |_, round, state| {
             let (rest, diagonal, pairs) = (state[0], state[1], Pairs::new(n, round));
             let corner = take(rest.reshape([batch, n * n]), 1, pairs.first() * n + pairs.second());
-            let turn = Rotations::new(&pairs, diagonal, corner, epsilon * epsilon);
+            let turn = Rotations::new(&pairs, diagonal, corner);
             let (row, column) = (index(rest, 1), index(rest, 2));
             let is_outside = row.ne(column) & pairs.partner.broadcast(rest.dims(), [1]).ne(column);
             let rest = is_outside.select(turn.apply(turn.apply(rest, 2, false), 1, true), 0);
             vec![rest, diagonal + turn.gain, turn.apply(state[2], 2, false)]
         });
-        let [rest, diagonal] = [squared_size(state[0]).sum([1, 2]), squared_size(state[1]).sum([1])];
-        state.push(rest.gt(diagonal * (epsilon * epsilon / n as f64)));
+        let (rest, roots) = (rough_size(state[0]), state[1].abs().sqrt());
+        let floor = throughout(floor.max(least_normal(rest) / epsilon), rest);
+        let negligible = (along(roots * epsilon, 1, rest) * along(roots, 2, rest)).max(floor);
+        state.push(rest.gt(negligible).reduce(0, [1, 2], |a, b| a | b));
         state
     });
     let (values, is_bad) = (sorted(state[1], false), is_bad | state[3]);
@@ -159,11 +182,14 @@ pub(super) fn singular(a: Value<'_>, wanted: Vectors) -> Vec<Value<'_>> {
     let [a, unit, is_bad] = normalised(transposed_if(is_wide, a));
     let (b, batch, m, n) = (a.builder(), a.dims()[0], a.dims()[1], a.dims()[2]);
     // The triangle of a tall matrix has the same values, and is less to rotate.
-    let first = (m >= 2 * n).then(|| householder::factorise(a));
-    let short = first.map(|[r, _]| r.slice_in(1, 0..n)).map_or(a, |r| index(r, 1).le(index(r, 2)).select(r, 0));
+    let first = (m >= 2 * n).then(|| {
+        let [order, undoing] = grading::row_order(a);
+        (householder::factorise(take(a, 1, order)), undoing)
+    });
+    let short = first.map(|([r, _], _)| r.slice_in(1, 0..n)).map_or(a, |r| index(r, 1).le(index(r, 2)).select(r, 0));
     let (columns, v, is_unsettled) = orthogonalised(short, wanted != Vectors::None);
 
-    let lengths = sorted(squared_size(columns).sum([2]).sqrt(), true);
+    let lengths = sorted(row_lengths(columns), true);
     let mut results = vec![lengths[0] * throughout(unit, lengths[0])];
     if let Some(v) = v {
         // Dividing by the lengths would give `U`, but not where they are zero or noise. QR completes it.
@@ -172,8 +198,8 @@ pub(super) fn singular(a: Value<'_>, wanted: Vectors) -> Vec<Value<'_>> {
         let width = if wanted == Vectors::Full { m } else { n };
         let mut u = identity(b.full(a.element_type(), [batch, m, width], 0));
         u = householder::apply(pad_to(factors, m, n), taus, u);
-        if let Some([factors, taus]) = first {
-            u = householder::apply(factors, taus, u);
+        if let Some(([factors, taus], undoing)) = first {
+            u = take(householder::apply(factors, taus, u), 1, undoing);
         }
         let v = polished(take(v, 1, lengths[1]).transpose([0, 2, 1]));
         let v = adjoint(along(signs, 2, v).select(-v, v));
@@ -182,34 +208,35 @@ pub(super) fn singular(a: Value<'_>, wanted: Vectors) -> Vec<Value<'_>> {
     results.into_iter().map(|x| nan_where(is_bad | is_unsettled, x)).collect()
 }
 
+fn row_lengths(x: Value<'_>) -> Value<'_> {
+    let [unit, inverse] = magnitude(x, &[2], 0);
+    squared_size(scaled(x, along(inverse, 1, x))).sum([2]).sqrt() * unit
+}
+
 /// Rotates the columns until they are orthogonal, and the identity's with them if `keeps_track`. Both come back as rows.
 fn orthogonalised(a: Value<'_>, keeps_track: bool) -> (Value<'_>, Option<Value<'_>>, Value<'_>) {
     let (b, ty, batch, m, n, epsilon) =
         (a.builder(), a.element_type(), a.dims()[0], a.dims()[1], a.dims()[2], epsilon(a));
     let mut state = vec![a.transpose([0, 2, 1])];
     state.extend(keeps_track.then(|| identity(b.full(ty, [batch, n, n], 0))));
-    let state = converge(&state, |state| {
+    let state = converge(a, &grading::precondition(&state), |floor, state| {
         let b = state[0].builder();
-        let state = [&[b.full(ty.real_type(), [batch, n], 0)], state].concat();
+        // Products that underflow would keep a pair from ever looking orthogonal.
+        let least_square = (floor * floor).max(least_normal(floor) / epsilon * (m as f64).sqrt());
+        let state = [&[b.full(ty.real_type(), [batch, n], 0), least_square], state].concat();
         let mut state = b.repeat(Pairs::rounds(n), &state, |_, round, state| {
-            let (x, pairs) = (state[1], Pairs::new(n, round));
+            let (least_square, x, pairs) = (state[1], state[2], Pairs::new(n, round));
             let (squares, overlaps) = (squared_size(x).sum([2]), (conjugate(x) * take(x, 1, pairs.partner)).sum([2]));
-            // A column that is only rounding noise could shrink for ever.
-            let matters = squares.min(take(squares, 1, pairs.partner)).gt(epsilon.powi(4));
-            let turn = Rotations::new(
-                &pairs,
-                squares,
-                matters.select(take(overlaps, 1, pairs.first()), 0),
-                epsilon.powi(5) / 4.0,
-            );
-            [state[0].max(turn.coupling)]
+            let matters = squares.min(take(squares, 1, pairs.partner)).gt(throughout(least_square, squares));
+            let turn = Rotations::new(&pairs, squares, matters.select(take(overlaps, 1, pairs.first()), 0));
+            [state[0].max(turn.coupling), least_square]
                 .into_iter()
-                .chain(state[1..].iter().map(|&x| turn.apply(x, 1, false)))
+                .chain(state[2..].iter().map(|&x| turn.apply(x, 1, false)))
                 .collect()
         });
-        let worst = state.remove(0).reduce(0, [1], |a, b| a.max(b));
+        let worst = state[0].reduce(0, [1], |a, b| a.max(b));
         state.push(worst.gt(epsilon * 4.0 * (m as f64).sqrt()));
-        state
+        state.split_off(2)
     });
     (state[0], keeps_track.then(|| state[1]), state[state.len() - 1])
 }

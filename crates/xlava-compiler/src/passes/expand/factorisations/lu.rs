@@ -5,7 +5,7 @@ use xlava_shape::ElementType::S32;
 
 use super::super::matrix::{Blocks, band, corner, index, multiply, pad_to, stretch};
 use super::super::triangular_solve;
-use super::{rough_size, take, throughout};
+use super::{position_of_largest, rough_size, take, throughout};
 
 /// `L` and `U` in one matrix, the row that each step exchanged with its own, and the order of the rows that results.
 pub(super) fn factorise(a: Value<'_>) -> [Value<'_>; 3] {
@@ -40,15 +40,12 @@ pub(super) fn factorise(a: Value<'_>) -> [Value<'_>; 3] {
 fn factorise_panel<'b>(panel: Value<'b>, start: Value<'b>, [m, n]: [usize; 2]) -> [Value<'b>; 3] {
     let (b, batch, height, width) = (panel.builder(), panel.dims()[0], panel.dims()[1], panel.dims()[2]);
     let state = [panel, b.full(S32, [batch, width], 0), b.iota(S32, [batch, height], 1), start];
-    let state = b.repeat(width, &state, |b, j, state| {
+    let state = b.repeat(width, &state, |_, j, state| {
         let (pivots, order, diagonal) = (state[1], state[2], state[3] + j);
         let (size, row) = (rough_size(band(state[0], 2, j, 1)).reshape([batch, height]), index(order, 1));
         let may_lead = row.eq(diagonal) | (row.gt(diagonal) & row.lt(m) & diagonal.lt(n));
         let size = may_lead.select(size.eq(size).select(size, f64::INFINITY), -1);
-        let pivot = b.reduce(&[size, row], &[b.scalar(size.element_type(), -1), b.constant(0)], [1], |p, q| {
-            let keeps = p[0].gt(q[0]) | (p[0].eq(q[0]) & p[1].lt(q[1]));
-            vec![keeps.select(p[0], q[0]), keeps.select(p[1], q[1])]
-        })[1];
+        let pivot = position_of_largest(size);
 
         let exchanged = throughout(pivot, order);
         let source = row.eq(diagonal).select(exchanged, row.eq(exchanged).select(row.full_like(diagonal), row));

@@ -141,6 +141,16 @@ def test_cholesky_and_its_solve(n, dtype):
     assert_solves(kinds, a, linalg.cho_solve((factor, True), b), b)
 
 
+@pytest.mark.parametrize(("n", "dtype"), [(1, np.float32), (20, np.complex64)])
+def test_a_tridiagonal_solve_pivots(n, dtype):
+    kinds, a = general(n, n, dtype, singular=False)
+    small_diagonal = gaussian(n, n, dtype) * np.where(np.eye(n), 1e-12, 1)
+    kinds, a = [*kinds, "small diagonal"], np.triu(np.tril([*a, small_diagonal], 1), -1).astype(dtype)
+    lower, diagonal, upper = (np.diagonal(np.roll(a, -offset, -1), axis1=1, axis2=2) for offset in (-1, 0, 1))
+    b = right_sides(a)
+    assert_solves(kinds, a, jax.lax.linalg.tridiagonal_solve(lower, diagonal, upper, b), b)
+
+
 @pytest.mark.parametrize(("m", "n", "dtype"), [(32, 32, np.complex64), (40, 33, np.float32)])
 def test_qr_has_a_small_residual_in_every_column(m, n, dtype):
     kinds, a = general(m, n, dtype)

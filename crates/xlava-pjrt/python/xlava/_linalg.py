@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from xlava import _tridiagonal
 from xlava._guard import PLATFORM
 
 # JAX's CPU back end computes these with LAPACK. `geqp3` is QR with pivoting.
@@ -17,7 +18,7 @@ def features() -> dict[str, Callable[[], None]]:
     on_host = {name: functools.partial(_enable_on_host, name) for name in _ON_HOST}
     rules: dict[str, Callable[..., Any]] = {"eigh": _eigh, "svd": _svd, "lu": _lu}
     on_device = {name: functools.partial(_enable_on_device, name, rule) for name, rule in rules.items()}
-    return {**on_device, **on_host, "eigh_tridiagonal's vectors": _enable_perturbed_solve}
+    return {**on_device, **on_host, "tridiagonal_solve with pivoting": _enable_tridiagonal_solve}
 
 
 def _enable_on_device(name: str, rule: Callable[..., Any]) -> None:
@@ -78,15 +79,17 @@ def _enable_on_host(name: str) -> None:
     mlir.register_lowering(primitive, functools.partial(_lower_on_host, primitive), platform=PLATFORM, cacheable=False)
 
 
-def _enable_perturbed_solve() -> None:
-    """JAX's own rule for other platforms solves every tridiagonal system but one that may be singular."""
+def _enable_tridiagonal_solve() -> None:
+    """A system that may be singular, as for `eigh_tridiagonal`'s vectors, is left to the host."""
     from jax._src.interpreters import mlir
     from jax._src.lax import linalg
 
     primitive = linalg.tridiagonal_solve_p
-    on_device, on_host = mlir._lowerings[primitive].rule, functools.partial(_lower_on_host, primitive)
+    on_device = mlir.lower_fun(_tridiagonal.solve, multiple_results=False)
 
     def rule(ctx: Any, *operands: Any, **parameters: Any) -> Any:
-        return (on_host if parameters.get("perturb_singular") else on_device)(ctx, *operands, **parameters)
+        if parameters.get("perturb_singular"):
+            return _lower_on_host(primitive, ctx, *operands, **parameters)
+        return on_device(ctx, *operands)
 
     mlir.register_lowering(primitive, rule, platform=PLATFORM, cacheable=False)

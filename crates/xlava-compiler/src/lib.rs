@@ -44,11 +44,14 @@ pub struct Options {
     /// Whether to simplify and fuse. Without it each operation is a kernel, which helps to tell a compiler's fault
     /// from a driver's.
     pub optimize: bool,
+    /// XLA's `xla_allow_excess_precision`: whether f16 and bf16 arithmetic within a fusion may skip the rounding between
+    /// its steps. A value that is stored, compared or reduced is still rounded, for all its users. Off by default.
+    pub allow_excess_precision: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { optimize: true }
+        Self { optimize: true, allow_excess_precision: false }
     }
 }
 

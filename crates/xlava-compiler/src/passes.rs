@@ -6,6 +6,7 @@
 mod canonicalize;
 mod conditionals;
 mod dot_algorithms;
+mod excess_precision;
 mod expand;
 mod graph;
 mod loops;
@@ -17,5 +18,6 @@ mod trip_count;
 
 pub(crate) use canonicalize::canonicalize;
 pub(crate) use dot_algorithms::expand_dot_algorithms;
+pub(crate) use excess_precision::ExcessPrecision;
 pub(crate) use expand::{inline, run as expand};
 pub(crate) use optimize::{normalize, optimize};

@@ -52,6 +52,7 @@ fn simplify(module: &mut Module, _: &Target, options: &Options) -> Result<(), Er
 fn fuse(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {
     // Thunks and profiles go by these names.
     module.make_names_unique();
+    let excess_precision = options.allow_excess_precision.then(|| passes::ExcessPrecision::find(module));
     fusion::run(module, target, options.optimize);
-    Ok(())
+    excess_precision.map_or(Ok(()), |excess_precision| excess_precision.apply(module))
 }

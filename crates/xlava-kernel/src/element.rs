@@ -7,6 +7,7 @@ mod arithmetic;
 mod array;
 mod bits;
 mod convert;
+mod half;
 mod integer;
 mod narrow_float;
 mod order;
@@ -75,6 +76,7 @@ impl<'k> Element<'k> {
             Type::S32 => ElementType::S32,
             Type::U64 => ElementType::U64,
             Type::S64 => ElementType::S64,
+            Type::F16 => unreachable!("an f16 element is held as an `F32`"),
             Type::F32 => ElementType::F32,
             Type::F64 => ElementType::F64,
             Type::Vector(..) | Type::Matrix(..) => unreachable!("an element is a scalar"),
@@ -143,12 +145,12 @@ impl<'k> Element<'k> {
         Self { form: Form::Complex(z), ..self }
     }
 
-    /// A value of the working type, wrapped or rounded to the real type `ty`.
+    /// A result of the working type, wrapped or rounded to the real type `ty`.
     fn rounded(ty: ElementType, value: Value<'k>) -> Self {
         let spare = value.ty().bits() - ty.bit_width();
         let value = match ty.float_format() {
             _ if spare == 0 => value,
-            Some(format) => narrow_float::round(format, value),
+            Some(format) => narrow_float::round_result(format, value),
             None if ty.is_signed() => value << spare >> spare,
             None => value & (u32::MAX >> spare),
         };

@@ -1,5 +1,7 @@
 //! Constant folding, and the identities that hold bit for bit.
 
+use xlava_shape::ElementType;
+
 use crate::ir::Pure;
 use crate::{Kernel, Type, Value};
 
@@ -58,7 +60,11 @@ fn integer_identity<'k>(op: Pure, x: Value<'k>, constant: Value<'k>) -> Option<V
 }
 
 pub(crate) fn float(ty: Type, bits: u64) -> f64 {
-    if ty == Type::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+    match ty {
+        Type::F16 => ElementType::F16.float_format().expect("f16 is a float").decode(bits),
+        Type::F32 => f32::from_bits(bits as u32).into(),
+        _ => f64::from_bits(bits),
+    }
 }
 
 fn float_bits(ty: Type, x: f64) -> u64 {

@@ -39,7 +39,7 @@ pub(crate) enum Pure {
     Convert,
     /// The `F32` for the f16 in the low bits of a word.
     FromHalf,
-    /// A word of the two f16s that equal two `F32`s, lowest first.
+    /// A word of two `F16`s, or of the f16s that equal two `F32`s, lowest first.
     PackHalves,
     Bitcast,
     Select,

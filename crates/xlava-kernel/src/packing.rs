@@ -21,6 +21,12 @@ pub(crate) fn pack_word<'k>(cells: &[Value<'k>], width: u32, pitch: u32) -> Valu
     placed.reduce(|low, high| low | high).expect("a word has at least one cell")
 }
 
+/// A word that holds the low 16 bits of `bits`, and which of its halves does.
+pub(crate) fn locate_half(bits: Value) -> (Value, u32) {
+    let field = Field { source: bits, offset: 0, width: 16 }.traced();
+    if field.is_half() { (field.source.to_bits(), field.offset / 16) } else { (bits, 0) }
+}
+
 /// The word, if the fields all lie in place in one value, or are chosen together between two such values.
 fn already_packed<'k>(fields: &[Field<'k>], pitch: u32) -> Option<Value<'k>> {
     let first = fields[0].source;
@@ -49,7 +55,7 @@ fn pair_of_halves<'k>(fields: &[Field<'k>]) -> Option<Value<'k>> {
     let float = |field: Field<'k>| {
         field.source.operand_of(Pure::PackHalves, field.offset as usize / 16).filter(|_| field.is_half())
     };
-    Some(low.source.kernel.apply(Pure::PackHalves, Type::U32, &[float(low)?, float(high)?]))
+    Some(low.source.kernel.intern(Pure::PackHalves, Type::U32, &[float(low)?, float(high)?]))
 }
 
 impl<'k> Field<'k> {

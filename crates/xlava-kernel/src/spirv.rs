@@ -162,10 +162,18 @@ impl<'a> Writer<'a> {
         self.builder.execution_mode(main, ExecutionMode::LocalSize, [threads, 1, 1]);
 
         let features = self.features();
-        for (bits, preserve) in [(32, features.preserve_specials32), (64, features.preserve_specials64)] {
-            if preserve {
-                self.require(Capability::SignedZeroInfNanPreserve);
-                self.builder.execution_mode(main, ExecutionMode::SignedZeroInfNanPreserve, [bits]);
+        let preserve_specials = (Capability::SignedZeroInfNanPreserve, ExecutionMode::SignedZeroInfNanPreserve);
+        let float_controls = [
+            (features.preserve_specials16, preserve_specials, 16),
+            (features.preserve_specials32, preserve_specials, 32),
+            (features.preserve_specials64, preserve_specials, 64),
+            (features.preserve_subnormals16, (Capability::DenormPreserve, ExecutionMode::DenormPreserve), 16),
+            (features.round_to_even16, (Capability::RoundingModeRTE, ExecutionMode::RoundingModeRTE), 16),
+        ];
+        for (is_used, (capability, mode), bits) in float_controls {
+            if is_used {
+                self.require(capability);
+                self.builder.execution_mode(main, mode, [bits]);
             }
         }
         if self.capabilities.contains(&Capability::BFloat16TypeKHR) {
@@ -185,6 +193,12 @@ impl<'a> Writer<'a> {
         features.storage8 = uses(Capability::StorageBuffer8BitAccess);
         features.storage16 = uses(Capability::StorageBuffer16BitAccess);
         features.matrices = self.matrices;
+        let mut nodes = self.function.nodes.iter().zip(&self.live);
+        let computes_in_f16 = nodes.any(|(node, &is_live)| is_live && node.ty == Type::F16);
+        features.float16 = computes_in_f16;
+        features.round_to_even16 = computes_in_f16;
+        features.preserve_subnormals16 = computes_in_f16;
+        features.preserve_specials16 = computes_in_f16;
         features.preserve_specials32 = self.target.features.preserve_specials32;
         features.preserve_specials64 = self.target.features.preserve_specials64 && features.float64;
         features

@@ -13,6 +13,8 @@ pub enum Type {
     S32,
     U64,
     S64,
+    /// Only for the conversions and arithmetic that round an `f16` element, which is otherwise held as an `F32`.
+    F16,
     F32,
     F64,
     /// Two or four scalars, which memory is accessed by. Arithmetic is on their components.
@@ -62,7 +64,7 @@ impl MatrixRole {
 impl Type {
     /// Whether it is a scalar float.
     pub fn is_float(self) -> bool {
-        matches!(self, Type::F32 | Type::F64)
+        matches!(self, Type::F16 | Type::F32 | Type::F64)
     }
 
     /// Whether it is `S32` or `S64`.
@@ -74,6 +76,7 @@ impl Type {
     pub fn bits(self) -> u32 {
         match self {
             Type::Bool => 1,
+            Type::F16 => 16,
             Type::U32 | Type::S32 | Type::F32 => 32,
             Type::U64 | Type::S64 | Type::F64 => 64,
             Type::Vector(component, width) => component.bits() * width,
@@ -109,6 +112,7 @@ impl Type {
             Type::S32 => &Type::S32,
             Type::U64 => &Type::U64,
             Type::S64 => &Type::S64,
+            Type::F16 => &Type::F16,
             Type::F32 => &Type::F32,
             Type::F64 => &Type::F64,
             Type::Bool | Type::Vector(..) | Type::Matrix(..) => unreachable!("there are no vectors of {self}"),

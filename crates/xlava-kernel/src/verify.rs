@@ -137,7 +137,7 @@ fn is_storable(ty: Type) -> bool {
 
 fn pure_is_well_typed(op: Pure, operands: &[Type], ty: Type) -> bool {
     use Pure::*;
-    use Type::{Bool, F32, U32, U64};
+    use Type::{Bool, F16, F32, U32, U64};
     let has_own_type = operands.iter().all(|&operand| operand == ty);
     let is_accumulator = matches!(ty, Type::Matrix(_, MatrixRole::Accumulator));
     match (op, operands) {
@@ -150,10 +150,10 @@ fn pure_is_well_typed(op: Pure, operands: &[Type], ty: Type) -> bool {
             ty.components() == (first, operands.len() as u32) && operands.iter().all(|&operand| operand == first)
         }
         (Component(number), &[Type::Vector(&component, width)]) => ty == component && number < width,
-        (Half(0 | 1), [U64]) | (PackHalves, [F32, F32]) => ty == U32,
+        (Half(0 | 1), [U64]) | (PackHalves, [F16, F16] | [F32, F32]) => ty == U32,
         (FromHalf, [U32]) => ty == F32,
         (Convert, &[from]) => is_number(from) && is_number(ty),
-        (Bitcast, &[from]) => is_number(from) && is_number(ty) && from.bits() == ty.bits(),
+        (Bitcast, &[from]) => is_number(from) && is_storable(ty) && from.bits() == ty.bits(),
         (Select, &[Bool, then, otherwise]) => ty.is_scalar() && then == ty && otherwise == ty,
         (Not, [Bool]) => ty == Bool,
         (MulAdd, [_, _, _]) | (Negate | Abs | Sqrt | InverseSqrt | Floor | Ceil | RoundEven, [_]) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use prost::Message;
 use xlava::program::ThunkKind;
-use xlava::{Argument, Code, Module, Program, Run, RunOptions};
+use xlava::{Argument, Code, Program, Run, RunOptions};
 
 use crate::abi::args::*;
 use crate::abi::values::Gift;
@@ -18,9 +18,9 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::executable::{Compiled, Executable};
-use crate::options::Placement;
+use crate::options::{Placement, compiler_options};
 use crate::protobuf::{ComputationDevice, DeviceAssignment};
-use crate::runnables::Runnables;
+use crate::runnables::{Runnables, Source};
 use crate::watcher::Duty;
 
 /// `PJRT_LoadedExecutable`.
@@ -41,7 +41,7 @@ impl Loaded {
         device: &Arc<Device>,
         is_portable: bool,
         runnable: Arc<xlava::Executable>,
-        module: Option<Module>,
+        source: Option<Source>,
         options: &[u8],
         operations: Operations,
     ) -> Owned<Self> {
@@ -60,7 +60,7 @@ impl Loaded {
             program.body.walk().any(|thunk| matches!(thunk.kind, ThunkKind::Send { .. } | ThunkKind::Receive { .. }));
         let executable = Arc::new(Executable::new(Compiled { program, options: options.into(), operations }));
         Owned::new(Self {
-            runnables: Mutex::new(Some(Runnables::new(device, runnable, module).into())),
+            runnables: Mutex::new(Some(Runnables::new(device, runnable, source).into())),
             executable,
             is_donor,
             has_channels,
@@ -118,8 +118,10 @@ pub(crate) fn compile(args: &mut ClientCompile) -> Result<()> {
     }
     let Placement { device, is_portable } = Placement::from_options(options)?;
     let (device, module) = (args.client.get()?.device(device)?, xlava::read_module(program.code.get()?)?);
-    let (runnable, operations) = (device.client()?.compile(&module)?, Operations::of(&module));
-    args.executable = Loaded::give(device, is_portable, runnable, is_portable.then_some(module), options, operations);
+    let source = Source { module, options: compiler_options(options)? };
+    let runnable = device.client()?.compile_with(&source.module, &source.options)?;
+    let operations = Operations::of(&source.module);
+    args.executable = Loaded::give(device, is_portable, runnable, is_portable.then_some(source), options, operations);
     Ok(())
 }
 

@@ -3,8 +3,10 @@
 use crate::error::{Error, Result};
 use crate::protobuf::{self, CompileOptions};
 
-/// The word after `xla_` in the options of XLA's own compiler. Scripts pass them whatever the platform, and they have
-/// no bearing here.
+const EXCESS_PRECISION: &str = "xla_allow_excess_precision";
+
+/// The word after `xla_` in the options of XLA's own compiler. Scripts pass them whatever the platform, and all but
+/// [`EXCESS_PRECISION`] have no bearing here.
 const XLA_OPTION_FAMILIES: &[&str] = &[
     "allow",
     "backend",
@@ -70,6 +72,18 @@ impl Placement {
         let device = assigned.first().copied().unwrap_or(build.device_ordinal).max(0);
         Ok(Self { device, is_portable: options.compile_portable_executable })
     }
+}
+
+/// What a `CompileOptionsProto` asks of the compiler.
+pub(crate) fn compiler_options(bytes: &[u8]) -> Result<xlava::compiler::Options> {
+    let overrides = protobuf::decode::<CompileOptions>(bytes)?.env_option_overrides;
+    let mut options = xlava::compiler::Options::default();
+    if let Some(value) = overrides.get(EXCESS_PRECISION) {
+        let spelt_out = value.string_field.as_ref().and_then(|text| text.to_lowercase().parse().ok());
+        let not_a_truth = || Error::invalid(format!("the compile option '{EXCESS_PRECISION}' must be true or false"));
+        options.allow_excess_precision = value.bool_field.or(spelt_out).ok_or_else(not_a_truth)?;
+    }
+    Ok(options)
 }
 
 fn is_xla_option(name: &str) -> bool {

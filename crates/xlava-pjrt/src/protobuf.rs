@@ -13,9 +13,17 @@ pub(crate) struct CompileOptions {
     pub(crate) executable_build_options: Option<BuildOptions>,
     #[prost(bool, tag = "4")]
     pub(crate) compile_portable_executable: bool,
-    /// Only the names are read.
     #[prost(btree_map = "string, message", tag = "7")]
-    pub(crate) env_option_overrides: BTreeMap<String, ()>,
+    pub(crate) env_option_overrides: BTreeMap<String, OptionOverride>,
+}
+
+/// `xla.OptionOverrideProto`, which has one of its fields.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct OptionOverride {
+    #[prost(string, optional, tag = "1")]
+    pub(crate) string_field: Option<String>,
+    #[prost(bool, optional, tag = "2")]
+    pub(crate) bool_field: Option<bool>,
 }
 
 /// `xla.ExecutableBuildOptionsProto`.

@@ -20,6 +20,13 @@ pub struct Features {
     pub preserve_specials32: bool,
     /// The same for f64.
     pub preserve_specials64: bool,
+    /// The same for f16.
+    pub preserve_specials16: bool,
+    /// Kernels can ask that f16 keep its subnormals (`shaderDenormPreserveFloat16`).
+    pub preserve_subnormals16: bool,
+    /// Kernels can ask that f16 round to nearest even (`shaderRoundingModeRTEFloat16`). With the two before it and
+    /// `float16`, the hardware rounds f16 results. Otherwise that is emulated.
+    pub round_to_even16: bool,
     /// Cooperative matrices (`VK_KHR_cooperative_matrix`).
     pub matrices: MatrixUnits,
 }
@@ -55,6 +62,9 @@ impl Features {
             ("storageBuffer16BitAccess", &mut self.storage16),
             ("shaderSignedZeroInfNanPreserveFloat32", &mut self.preserve_specials32),
             ("shaderSignedZeroInfNanPreserveFloat64", &mut self.preserve_specials64),
+            ("shaderSignedZeroInfNanPreserveFloat16", &mut self.preserve_specials16),
+            ("shaderDenormPreserveFloat16", &mut self.preserve_subnormals16),
+            ("shaderRoundingModeRTEFloat16", &mut self.round_to_even16),
         ];
         scalars.into_iter().chain(self.matrices.by_name())
     }

@@ -2,7 +2,7 @@
 
 use crate::{Family, Features, Limits, MatrixInput, MatrixUnits, Target};
 
-const EVERYTHING: Features = Features {
+const EVERY_TYPE: Features = Features {
     int64: true,
     float16: true,
     float64: true,
@@ -10,9 +10,14 @@ const EVERYTHING: Features = Features {
     storage16: true,
     preserve_specials32: true,
     preserve_specials64: true,
+    preserve_specials16: false,
+    preserve_subnormals16: false,
+    round_to_even16: false,
     matrices: MatrixUnits::NONE,
 };
-const NO_F64: Features = Features { float64: false, preserve_specials64: false, ..EVERYTHING };
+const EXACT_F16: Features =
+    Features { preserve_specials16: true, preserve_subnormals16: true, round_to_even16: true, ..EVERY_TYPE };
+const NO_F64: Features = Features { float64: false, preserve_specials64: false, ..EVERY_TYPE };
 const WORDS_ONLY: Features = Features { int64: false, float16: false, storage8: false, storage16: false, ..NO_F64 };
 const NOTHING: Features = Features { preserve_specials32: false, ..WORDS_ONLY };
 
@@ -30,15 +35,15 @@ const fn limits(workgroup_size: u32, shared_kib: u32, allocation_gib: u64, subgr
 /// shared memory, but AMD's driver for Windows only 32.
 const NAMED: [(&str, Family, Features, Limits); 11] = [
     ("portable", Family::Unknown, NOTHING, limits(128, 16, 1, None)),
-    ("nvidia", Family::Nvidia, EVERYTHING, limits(1024, 48, 2, Some(32))),
-    ("amd", Family::Amd, EVERYTHING, limits(1024, 32, 2, Some(64))),
-    ("amd-rdna3", Family::Amd, EVERYTHING, limits(1024, 32, 2, Some(64))),
-    ("amd-rdna4", Family::Amd, EVERYTHING, limits(1024, 32, 2, Some(64))),
+    ("nvidia", Family::Nvidia, EVERY_TYPE, limits(1024, 48, 2, Some(32))),
+    ("amd", Family::Amd, EVERY_TYPE, limits(1024, 32, 2, Some(64))),
+    ("amd-rdna3", Family::Amd, EXACT_F16, limits(1024, 32, 2, Some(64))),
+    ("amd-rdna4", Family::Amd, EXACT_F16, limits(1024, 32, 2, Some(64))),
     ("intel", Family::Intel, NO_F64, limits(512, 32, 2, Some(16))),
     ("apple", Family::Apple, NO_F64, limits(1024, 32, 2, Some(32))),
     ("mobile", Family::Mobile, NOTHING, limits(256, 16, 1, None)),
-    ("lavapipe", Family::Lavapipe { major: 26 }, EVERYTHING, limits(1024, 32, 2, Some(8))),
-    ("lavapipe-22", Family::Lavapipe { major: 22 }, EVERYTHING, limits(1024, 32, 2, Some(8))),
+    ("lavapipe", Family::Lavapipe { major: 26 }, EVERY_TYPE, limits(1024, 32, 2, Some(8))),
+    ("lavapipe-22", Family::Lavapipe { major: 22 }, EVERY_TYPE, limits(1024, 32, 2, Some(8))),
     ("swiftshader", Family::OtherSoftware, WORDS_ONLY, limits(256, 32, 1, Some(4))),
 ];
 

@@ -255,6 +255,14 @@ impl Report {
         features.preserve_specials32 = self.properties12.shader_signed_zero_inf_nan_preserve_float32 != 0;
         features.preserve_specials64 =
             features.float64 && self.properties12.shader_signed_zero_inf_nan_preserve_float64 != 0;
+        // The modes of f16 are of use only if f32 need not share them.
+        let controls = &self.properties12;
+        let independence = [controls.denorm_behavior_independence, controls.rounding_mode_independence];
+        if features.float16 && !independence.contains(&vk::ShaderFloatControlsIndependence::NONE) {
+            features.preserve_specials16 = controls.shader_signed_zero_inf_nan_preserve_float16 != 0;
+            features.preserve_subnormals16 = controls.shader_denorm_preserve_float16 != 0;
+            features.round_to_even16 = controls.shader_rounding_mode_rte_float16 != 0;
+        }
 
         features.matrices = self.matrices;
 

@@ -44,20 +44,28 @@ impl Client {
 
     /// Compiles for another target. Loading fails if the kernels need something that the device lacks.
     pub fn compile_for(&self, module: &Module, target: &Target) -> Result<Arc<Executable>> {
+        self.compile_request(Request(module, target, &self.compiler.options))
+    }
+
+    /// Compiles with other options than the client's own.
+    pub fn compile_with(&self, module: &Module, options: &xlava_compiler::Options) -> Result<Arc<Executable>> {
+        self.compile_request(Request(module, self.target(), options))
+    }
+
+    fn compile_request(&self, Request(module, target, options): Request) -> Result<Arc<Executable>> {
         // A rayon thread that waits might be keeping the very compilation from its threads, or be inside it.
         let may_wait = rayon::current_thread_index().is_none();
-        let key_for =
-            |target: &Target| Key::of((Request(module, target, &self.compiler.options), self.compiler.autotune));
+        let key_for = |target: &Target| Key::of((Request(module, target, options), self.compiler.autotune));
         let key = key_for(target);
         let compile = |usable: &Target| {
             // Hashing a large module again would be slow.
             let key = if usable == target { key } else { key_for(usable) };
-            self.program(key, module, usable)
+            self.program(key, Request(module, usable, options))
         };
         self.compiler.cache.get(key, may_wait, || self.load(self.avoiding_faulty_matrices(target, compile)?))
     }
 
-    fn program(&self, key: Key, module: &Module, target: &Target) -> Result<Program> {
+    fn program(&self, key: Key, Request(module, target, options): Request) -> Result<Program> {
         let _span = tracing::debug_span!("compile", module = module.name, target = target.name).entered();
         if let Some(program) = self.disk_cache.as_ref().and_then(|disk| Program::from_bytes(&disk.get(key)?).ok()) {
             self.compiler.misses().disk_hits += 1;
@@ -66,7 +74,7 @@ impl Client {
         self.observer.0(Progress::Compiling { program: &module.name });
         let start = Instant::now();
         let program = if self.compiler.autotune {
-            xlava_compiler::compile_choosing(module, target, &self.compiler.options, |candidates| {
+            xlava_compiler::compile_choosing(module, target, options, |candidates| {
                 self.observer.0(Progress::Tuning {
                     program: &module.name,
                     done: candidates.done,
@@ -75,7 +83,7 @@ impl Client {
                 self.fastest(candidates)
             })?
         } else {
-            xlava_compiler::compile(module, target, &self.compiler.options)?
+            xlava_compiler::compile(module, target, options)?
         };
         let took = start.elapsed();
         self.compiler.misses().compile_time += took;

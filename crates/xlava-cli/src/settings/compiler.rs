@@ -12,6 +12,9 @@ pub(crate) struct Compiler {
     /// Neither simplify nor fuse
     #[arg(long, global = true)]
     no_optimize: bool,
+    /// Keep f16 and bf16 values in f32 between the arithmetic steps of a kernel (xla_allow_excess_precision)
+    #[arg(long, global = true)]
+    allow_excess_precision: bool,
     /// Time the schedules of each large kernel on the device, and remember the fastest
     #[arg(long, global = true)]
     pub(crate) autotune: bool,
@@ -27,6 +30,7 @@ impl Compiler {
     pub(crate) fn options(&self) -> compiler::Options {
         let mut options = compiler::Options::default();
         options.optimize = !self.no_optimize;
+        options.allow_excess_precision = self.allow_excess_precision;
         options
     }
 

@@ -3,6 +3,7 @@
 mod canonical;
 mod control_flow;
 mod dot_algorithms;
+mod excess_precision;
 mod one_hot;
 mod random;
 mod rules;

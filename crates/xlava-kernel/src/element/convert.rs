@@ -3,6 +3,7 @@
 use xlava_shape::ElementType;
 
 use super::{narrow_float, working_type};
+use crate::ir::Pure;
 use crate::{Element, Type, Value};
 
 impl Element<'_> {
@@ -21,8 +22,16 @@ impl Element<'_> {
             Self::from_value(self.as_complex().map_or_else(|| x.cast(Type::Bool), |z| z.re.ne(0) | z.im.ne(0)))
         } else if let Some(range) = ty.integer_range().filter(|_| x.ty().is_float()) {
             Self { ty, ..Self::from_value(saturate(x, working, range)) }
-        } else if ty.is_float() && ty.bit_width() < 32 && self.ty.bit_width() >= 32 {
-            Self::rounded(ty, round_to_odd(x))
+        } else if let Some(format) = ty.float_format().filter(|_| ty.bit_width() < 32) {
+            let single = if self.ty.bit_width() >= 32 { round_to_odd(x) } else { x.cast(working) };
+            let value = if narrow_float::holds(format, self.ty) {
+                single
+            } else if is_computed(single) {
+                narrow_float::round_result(format, single)
+            } else {
+                narrow_float::round(format, single)
+            };
+            Self { ty, ..Self::from_value(value) }
         } else if ty == ElementType::F64 && self.ty.float_format().is_some_and(|format| !format.signed) {
             // The least power is an `F32` subnormal, which a device may read as zero.
             let (wide, is_least) = (x.cast(working), x.to_bits().eq(narrow_float::LEAST_POWER));
@@ -31,6 +40,11 @@ impl Element<'_> {
             Self::rounded(ty, x.cast(working))
         }
     }
+}
+
+/// Whether a float comes straight from the hardware's arithmetic, and so has no payload or subnormal to keep.
+fn is_computed(x: Value) -> bool {
+    [Pure::Add, Pure::Sub, Pure::Mul, Pure::Div, Pure::MulAdd].into_iter().any(|op| x.operand_of(op, 0).is_some())
 }
 
 fn saturate(x: Value, ty: Type, (min, max): (i128, i128)) -> Value {

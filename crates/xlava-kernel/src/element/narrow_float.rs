@@ -4,7 +4,7 @@
 
 use xlava_shape::{ElementType, FloatFormat, NonFinite};
 
-use crate::ir::Pure;
+use super::half;
 use crate::{Type, Value};
 
 const MANTISSA: u32 = 23;
@@ -16,12 +16,15 @@ const NAN: u32 = INFINITY | QUIET;
 /// 2^-127, which a format without a mantissa has in place of zero.
 pub(super) const LEAST_POWER: u32 = 1 << (MANTISSA - 1);
 
+/// A factor that puts any number far below its own last place.
+const NEGLIGIBLE: f64 = 1.0 / (1u64 << 60) as f64;
+
 /// Whether the format is the top bits of an `F32`, bar the sign.
 fn has_full_range(format: FloatFormat) -> bool {
     format.bias == BIAS
 }
 
-/// Whether the hardware converts `x`. It is given only exact conversions, since devices differ in how they round.
+/// Whether the hardware converts `x`. Devices differ in how they round, so most are given only exact conversions.
 fn is_native(format: FloatFormat, x: Value) -> bool {
     Some(format) == ElementType::F16.float_format()
         && x.kernel().target().features.float16
@@ -49,7 +52,7 @@ pub(super) fn round_off(bits: Value, dropped: u32) -> Value {
 /// The value of an encoding that has no bits above the format's.
 pub(super) fn decode(format: FloatFormat, bits: Value) -> Value {
     if is_native(format, bits) {
-        return bits.kernel().apply(Pure::FromHalf, Type::F32, &[bits]);
+        return half::decode(bits);
     }
     let shift = MANTISSA - format.mantissa_bits;
     if has_full_range(format) {
@@ -72,7 +75,7 @@ pub(super) fn decode(format: FloatFormat, bits: Value) -> Value {
 /// The encoding of a value that the format has.
 pub(super) fn encode(format: FloatFormat, x: Value) -> Value {
     if is_native(format, x) {
-        return x.kernel().apply(Pure::PackHalves, Type::U32, &[x, x.like(0)]);
+        return half::encode(x);
     }
     let (bits, shift) = (x.to_bits(), MANTISSA - format.mantissa_bits);
     if has_full_range(format) {
@@ -89,8 +92,35 @@ pub(super) fn encode(format: FloatFormat, x: Value) -> Value {
     size | ((bits & SIGN) >> sign_shift(format))
 }
 
+/// Whether `format` has every value of `ty`.
+pub(super) fn holds(format: FloatFormat, ty: ElementType) -> bool {
+    let greatest = |format: FloatFormat| format.decode(format.max_finite_bits());
+    let is_within = match (ty.integer_range(), ty.float_format()) {
+        (Some((min, max)), _) => max.max(-min) as f64 <= greatest(format).min(f64::from(2 << format.mantissa_bits)),
+        (_, Some(own)) => {
+            let has_range = greatest(own) <= greatest(format) && least_subnormal(own) >= least_subnormal(format);
+            own.signed && own.mantissa_bits <= format.mantissa_bits && has_range
+        }
+        _ => false,
+    };
+    is_within && format.non_finite == NonFinite::Ieee
+}
+
+/// Like [`round`], for the result of arithmetic, in which a subnormal may be flushed and a NaN has any payload.
+pub(super) fn round_result(format: FloatFormat, x: Value) -> Value {
+    if !(format.signed && has_full_range(format)) {
+        return round(format, x);
+    }
+    // Rounding a NaN's bits may carry into its sign. Adding a trace of `x` brings the NaN back, and changes no number.
+    let rounded = round_off(x.to_bits(), MANTISSA - format.mantissa_bits).bitcast(Type::F32);
+    x.mul_add(NEGLIGIBLE, rounded)
+}
+
 /// The nearest value that the format has, as [`FloatFormat::round`] defines it.
 pub(super) fn round(format: FloatFormat, x: Value) -> Value {
+    if is_native(format, x) && half::is_exact(x.kernel()) {
+        return half::round(x);
+    }
     let (bits, dropped) = (x.to_bits(), MANTISSA - format.mantissa_bits);
     let rounded = if !format.signed {
         // Ties go up. Read as unsigned, zero less one and all negative numbers lie above the finite ones.

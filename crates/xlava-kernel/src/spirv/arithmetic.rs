@@ -124,7 +124,11 @@ impl Writer<'_> {
                 let float = self.type_id(from);
                 let pair = self.declare(Declared::Vector(float, 2));
                 let halves = self.instruction(Op::CompositeConstruct, pair, operands);
-                self.extended(Glsl::PackHalf2x16, ty, &[halves])
+                if from == Type::F16 {
+                    self.instruction(Op::Bitcast, ty, &[halves])
+                } else {
+                    self.extended(Glsl::PackHalf2x16, ty, &[halves])
+                }
             }
             Pure::Bitcast if self.type_id(from) == ty => operands[0],
             _ => {

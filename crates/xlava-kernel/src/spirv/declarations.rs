@@ -134,7 +134,7 @@ impl Writer<'_> {
         match ty.bits() {
             1 if bits != 0 => self.builder.constant_true(type_id),
             1 => self.builder.constant_false(type_id),
-            32 => self.declare(Declared::Constant(type_id, bits)),
+            16 | 32 => self.declare(Declared::Constant(type_id, bits)),
             _ if self.is_pair(ty) => {
                 let words = [bits, bits >> 32].map(|word| self.word_constant(word as u32));
                 self.builder.constant_composite(type_id, words)

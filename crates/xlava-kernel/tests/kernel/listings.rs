@@ -46,6 +46,30 @@ fn padding_costs_one_select_a_word() {
 }
 
 #[test]
+fn f16_arithmetic_is_the_hardwares_where_that_is_exact() {
+    let listing = listing(|k, thread| {
+        let shape = ArrayShape::new(ElementType::F16, [2 * THREADS]);
+        let [x, y] = [0, 1].map(|at| Array::input(k, 0, &shape).load(&(&thread * 2 + at)));
+        let one = Element::constant(k, ElementType::F16, 0x3c00);
+        Array::output(k, 1, &shape).store(&(thread * 2), &[x * y + one, x / y]);
+    });
+    assert_snapshot!(listing);
+}
+
+#[test]
+fn an_exact_conversion_is_not_rounded() {
+    let is_rounded = |from: ElementType| {
+        let listing = listing(|k, thread| {
+            let x = Array::input(k, 0, &ArrayShape::new(from, [THREADS])).load(&thread);
+            k.output(1, 4, THREADS).store(&thread, &[x.convert(ElementType::BF16).value().to_bits()]);
+        });
+        listing.contains("0xffff0000")
+    };
+    assert_eq!([ElementType::S4, ElementType::S8, ElementType::U8].map(is_rounded), [false; 3]);
+    assert_eq!([ElementType::S16, ElementType::F16].map(is_rounded), [true; 2]);
+}
+
+#[test]
 fn prefetching_moves_reads_ahead_and_leaves_their_users() {
     let listing = listing(|k, thread| {
         let (input, shared) = (k.input(0, 4, 9 * THREADS), k.shared(Type::U32, THREADS));

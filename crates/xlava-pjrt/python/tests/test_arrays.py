@@ -132,6 +132,16 @@ def test_an_error_names_the_op_and_the_line():
         jax.jit(unknown)(jnp.ones(3))
 
 
+def test_excess_precision_is_kept_only_when_asked_for():
+    x, y = np.full(8, 1, ml_dtypes.bfloat16), np.full(8, 512, ml_dtypes.bfloat16)
+    lowered = jax.jit(lambda x, y: (x + y) - y).lower(x, y)
+    assert (lowered.compile()(x, y) == 0).all()
+    assert (lowered.compile({"xla_allow_excess_precision": True})(x, y) == 1).all()
+    assert (lowered.compile({"xla_allow_excess_precision": False})(x, y) == 0).all()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="must be true or false"):
+        lowered.compile({"xla_allow_excess_precision": "perhaps"})
+
+
 def test_an_unknown_compiler_option_is_refused_and_xlas_own_are_passed_over():
     lowered = jax.jit(jnp.negative).lower(1)
     assert lowered.compile({"xla_embed_ir_in_executable": True, "xla_gpu_autotune_level": 0})(1) == -1

@@ -14,6 +14,7 @@ mod programs;
 mod random;
 mod repository;
 mod sizes;
+mod sums;
 mod thunks;
 
 use libtest_mimic::{Arguments, Trial};
@@ -23,6 +24,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         repository::trials(),
         thunks::trials(),
         sizes::trials(),
+        sums::trials(),
         elementwise::trials(),
         programs::trials()?,
         random::trials()?,

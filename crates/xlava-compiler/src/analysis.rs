@@ -19,6 +19,6 @@ pub(crate) use self::indexing::{
     Point, Read, count, dims, joined, moved, pick, place, reinterpreted, reshape, update_origin, updated,
 };
 pub(crate) use self::intrinsic::{Intrinsic, IntrinsicKind};
-pub(crate) use self::reduction::{Method, Reduction, operator};
+pub(crate) use self::reduction::{Method, Reduction, adds_floats, operator};
 pub(crate) use self::scatter::ScatterWindows;
 pub(crate) use self::trace::{Need, Trace, Unknowns, axes_of, keeps_each_element};

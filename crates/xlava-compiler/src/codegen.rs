@@ -14,6 +14,7 @@ mod reduce;
 mod scan;
 mod scatter;
 mod sort;
+mod summation;
 mod transpose;
 mod walk;
 

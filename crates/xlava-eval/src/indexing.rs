@@ -1,12 +1,19 @@
 //! Gather and scatter, as the StableHLO specification defines them.
 
-use xlava_hlo::{Gather, Scatter, other_dims};
+use std::collections::HashMap;
+
+use num_complex::Complex64;
+use xlava_hlo::{BinaryOp, Gather, Scatter, other_dims};
 use xlava_shape::{ArrayShape, Literal};
 
 use crate::Result;
 use crate::callee::Callee;
 use crate::index::{Grid, position, tabulate};
 use crate::movement::{clamp_start, index_at};
+use crate::scalar::Scalar;
+
+/// A float sum of more updates than this is rounded once, as a reduction is. A shorter one is rounded after each.
+const LONGEST_PLAIN_SUM: usize = 256;
 
 /// What the two ops share: an array of windows (gather's result, scatter's updates), and where each lies in the operand.
 struct Windows<'a> {
@@ -95,14 +102,26 @@ pub(crate) fn scatter(dims: &Scatter, combiner: &Callee, mut operands: Vec<Liter
     let target =
         |offset| to.checked_offset(|dim| Some(windows.start(offset, dim) + windows.distance(offset, dim) as i128));
     let mut call = combiner.caller();
+    let ty = operands[0].element_type();
+    let adds_floats = combiner.single_op() == Some(BinaryOp::Add) && ty.real_type().is_float();
+    // For each element that has been updated, how often, and its sum in f64.
+    let mut sums = HashMap::<usize, (usize, Complex64)>::new();
     for first in windows.windows.span(&other_dims(updates[0].shape().rank(), &[&dims.update_window_dims])) {
         let (Some(corner), Some(_)) = (target(first), target(first + last)) else { continue };
         for &step in &inner {
             let (source, target) = (first + step, corner + to.offset(|dim| windows.distance(step, dim)));
+            if adds_floats {
+                let (count, sum) = sums.entry(target).or_insert((0, Scalar::at(&operands[0], target).complex()));
+                *count += 1;
+                *sum += Scalar::at(&updates[0], source).complex();
+            }
             let current = operands.iter().map(|operand| operand.bits(target));
             let combined = call.call(current.chain(updates.iter().map(|update| update.bits(source))))?;
             operands.iter_mut().zip(combined).for_each(|(operand, &bits)| operand.set_bits(target, bits));
         }
+    }
+    for (target, (_, sum)) in sums.into_iter().filter(|(_, (count, _))| *count > LONGEST_PLAIN_SUM) {
+        operands[0].set_bits(target, Scalar::Complex(sum).encode(ty));
     }
     Ok(operands)
 }

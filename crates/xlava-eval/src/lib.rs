@@ -1,7 +1,7 @@
 //! A reference interpreter for HLO: each op written as its definition, once for all element types.
 //!
 //! It folds constants and checks results; it never stands in for a device. Arithmetic is done in `f64` and rounded once
-//! for each op. Products, and reductions by a single op, round only their final result.
+//! for each op. Products, reductions by a single op and long sums in a scatter round only their final result.
 //!
 //! ```
 //! use xlava_eval::{Tolerance, compare, evaluate};

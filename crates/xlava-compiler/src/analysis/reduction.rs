@@ -45,6 +45,11 @@ pub(crate) fn operator(reducer: &Computation) -> Option<BinaryOp> {
     (root.operands == [a, b] || (root.operands == [b, a] && op.is_commutative())).then_some(*op)
 }
 
+/// Whether `reducer` adds real or complex floats, so that the order and number of its terms affect its accuracy.
+pub(crate) fn adds_floats(reducer: &Computation) -> bool {
+    operator(reducer) == Some(BinaryOp::Add) && reducer[reducer.root()].array().element_type().real_type().is_float()
+}
+
 fn ascending(axes: &[usize]) -> Vec<usize> {
     let mut axes = axes.to_vec();
     axes.sort_unstable();
@@ -80,6 +85,14 @@ impl<'a> Reduction<'a> {
         // An operand is never rounded to a narrower float before it is multiplied.
         let wider = operands.filter(|ty| ty.is_float() && result.is_float() && ty.bit_width() > result.bit_width());
         Element::accumulator_type(wider.max_by_key(|ty| ty.bit_width()).unwrap_or(result))
+    }
+
+    /// Whether it is a sum of real or complex floats, or of their products, with accumulators of 32 bits or more.
+    pub(crate) fn is_float_sum(&self, module: &Module, body: &Computation) -> bool {
+        match self.instruction.op.called()[..] {
+            [reducer] => adds_floats(&module[reducer]) && self.instruction.array().element_type().bit_width() >= 32,
+            _ => self.accumulator_type(body).real_type().is_float(),
+        }
     }
 
     /// Whether terms may be combined out of order. An argmax's may not: it keeps the first NaN that it meets.

@@ -4,11 +4,21 @@ use xlava_kernel::{Element, Index};
 use xlava_shape::ElementType;
 
 use super::elemental::{Elemental, Parts};
+use super::summation::{Accumulators, PLAIN_CHAIN};
 use crate::analysis::{Point, Read, Reduction, cost, count};
 use crate::schedule::UNROLLED_OPERATIONS;
 
 /// The most terms of one axis that a round of its loop takes.
 const MOST_TERMS_PER_ROUND: usize = 8;
+
+/// The compensation of this many sums does not fit a CPU's registers beside them, so they get longer blocks.
+const MANY_SUMS: usize = 8;
+const BLOCK_OF_MANY_SUMS: usize = 128;
+
+/// The terms that each of an invocation's `sums` takes between compensations.
+fn block_length(sums: usize) -> usize {
+    if sums >= MANY_SUMS { BLOCK_OF_MANY_SUMS } else { PLAIN_CHAIN }
+}
 
 /// One factor of a product, in the type of the sum.
 pub(super) fn factor<'k>(elemental: &Elemental<'k>, read: &Read, ty: ElementType) -> Element<'k> {
@@ -22,6 +32,17 @@ pub(super) fn start<'k>(elemental: &Elemental<'k>, reduction: &Reduction) -> Par
         Some(_) => vec![Element::zero(elemental.k, reduction.accumulator_type(elemental.body))],
         None => reduction.inits().iter().map(|&init| elemental.get(init, &[])).collect(),
     }
+}
+
+/// The accumulators of `results` results, each of which will take `terms` terms.
+pub(super) fn start_all<'k>(
+    elemental: &Elemental<'k>,
+    reduction: &Reduction,
+    results: usize,
+    terms: usize,
+) -> Accumulators<'k> {
+    let is_compensated = terms > block_length(results) && reduction.is_float_sum(elemental.module, elemental.body);
+    Accumulators::new(vec![start(elemental, reduction); results], is_compensated)
 }
 
 /// The accumulators after one more term of the result at `at`.
@@ -82,8 +103,9 @@ pub(super) fn finish<'k>(reduction: &Reduction, accumulators: Parts<'k>) -> Part
 pub(super) fn serial<'k>(elemental: &Elemental<'k>, reduction: &Reduction, points: &[Point]) -> Vec<Parts<'k>> {
     let weight = cost::term_weight(elemental.module, elemental.body, reduction) * points.len();
     let unroll = (UNROLLED_OPERATIONS / weight).max(1);
-    let accumulators = nest(elemental, reduction, points, unroll, vec![start(elemental, reduction); points.len()], &[]);
-    accumulators.into_iter().map(|accumulators| finish(reduction, accumulators)).collect()
+    let accumulators = start_all(elemental, reduction, points.len(), count(&reduction.terms));
+    let totals = nest(elemental, reduction, points, unroll, accumulators, &[]).totals();
+    totals.into_iter().map(|total| finish(reduction, total)).collect()
 }
 
 /// Takes in the terms that begin with `outer`: a loop for each axis, with the innermost `unroll` terms written out.
@@ -92,19 +114,41 @@ fn nest<'k>(
     reduction: &Reduction,
     points: &[Point],
     unroll: usize,
-    accumulators: Vec<Parts<'k>>,
+    accumulators: Accumulators<'k>,
     outer: &[Index],
-) -> Vec<Parts<'k>> {
+) -> Accumulators<'k> {
     let Some((&extent, inner)) = reduction.terms[outer.len()..].split_first() else {
-        return step_all(elemental, reduction, accumulators, points, outer);
+        return accumulators.add_block(|totals| step_all(elemental, reduction, totals, points, outer));
     };
+    let inner_terms = count(inner).max(1);
+    // The outermost axis whose steps are short enough is cut into the blocks of a compensated sum.
+    let steps_per_block = if accumulators.is_compensated() { block_length(points.len()) / inner_terms } else { 0 };
+    let room = if steps_per_block > 0 { steps_per_block.min(unroll / inner_terms) } else { unroll / inner_terms };
+    let stride = if extent <= room { extent.max(1) } else { 1 << room.clamp(1, MOST_TERMS_PER_ROUND).ilog2() };
+    let rounds = extent / stride;
+
+    let k = elemental.k;
     let take = |accumulators, index: Index| {
         nest(elemental, reduction, points, unroll, accumulators, &[outer, &[index]].concat())
     };
-    let room = unroll / count(inner).max(1);
-    let stride = if extent <= room { extent.max(1) } else { 1 << room.clamp(1, MOST_TERMS_PER_ROUND).ilog2() };
-    let accumulators = elemental.k.fold(extent / stride, accumulators, |i, accumulators| {
-        (0..stride).fold(accumulators, |accumulators, j| take(accumulators, &i * stride + j))
+    let round = |round: Index, accumulators| (0..stride).map(|step| &round * stride + step).fold(accumulators, take);
+    let rest = |accumulators| k.fold(extent % stride, accumulators, |step, it| take(it, step + rounds * stride));
+    if steps_per_block == 0 {
+        return rest(k.fold(rounds, accumulators, round));
+    }
+
+    // A block is a loop of its own, which keeps the compensation and its registers out of the innermost one.
+    let rounds_per_block = steps_per_block / stride;
+    let accumulators = k.fold(rounds.div_ceil(rounds_per_block), accumulators, |block, accumulators| {
+        let first = block * rounds_per_block;
+        let own_rounds = (Index::from(rounds) - &first).clamp(0, rounds_per_block as i64);
+        accumulators.add_block(|totals| {
+            let plain = Accumulators::new(totals, false);
+            k.fold(own_rounds, plain, |number, plain| round((&first + number).within(rounds), plain)).totals()
+        })
     });
-    elemental.k.fold(extent % stride, accumulators, |i, accumulators| take(accumulators, i + extent / stride * stride))
+    if extent.is_multiple_of(stride) {
+        return accumulators;
+    }
+    accumulators.add_block(|totals| rest(Accumulators::new(totals, false)).totals())
 }

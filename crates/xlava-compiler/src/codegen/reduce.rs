@@ -9,12 +9,13 @@ use xlava_kernel::{Index, Kernel};
 use super::accumulate;
 use super::elemental::{Elemental, Parts};
 use super::lanes::Team;
+use super::summation::PLAIN_CHAIN;
 use super::walk::{Run, Walk};
 use crate::analysis::{Point, Reduction, Trace, Unknowns, cost, count, pick, place};
 use crate::schedule::reduce::{Direction, ReducePlan};
 use crate::schedule::{UNROLLED_OPERATIONS, run_length};
 
-/// A walk of up to this many steps is written out whole, so that later passes find its values still in registers.
+/// A walk of up to this many steps is written out whole.
 const MOST_UNROLLED_STEPS: usize = 8;
 /// The steps in the body of a longer walk's loop.
 const LOOP_UNROLL: usize = 4;
@@ -83,15 +84,22 @@ impl<'k> Emitter<'_, 'k> {
         let weight = cost::term_weight(elemental.module, elemental.body, reduction) * points.len();
         let walk = Walk { in_order: !commutes, ..self.walk(terms, run_length(terms, plan.term_vector), weight) };
 
-        let start = vec![accumulate::start(elemental, reduction); points.len()];
-        let partial = walk.fold(self.k, &self.lane, start, |before, run| {
-            let mut accumulators = before.clone();
+        let take_run = |before: Vec<Parts<'k>>, run: &Run<'k>| {
+            let mut totals = before.clone();
             for position in &run.positions {
                 let term = position.delinearize(&reduction.terms);
-                accumulators = accumulate::step_all(elemental, reduction, accumulators, points, &term);
+                totals = accumulate::step_all(elemental, reduction, totals, points, &term);
             }
-            run.counts.select(accumulators, before)
+            run.counts.select(totals, before)
+        };
+        let start = accumulate::start_all(elemental, reduction, points.len(), walk.steps() * walk.width);
+        let accumulators = walk.fold_rounds(self.k, &self.lane, start, |mut accumulators, runs| {
+            for block in runs.chunks(PLAIN_CHAIN / walk.width) {
+                accumulators = accumulators.add_block(|totals| block.iter().fold(totals, take_run));
+            }
+            accumulators
         });
+        let partial = accumulators.totals();
 
         let spacing = if plan.direction == Direction::Row { 1 } else { plan.teams };
         let team = Team { lanes: plan.lanes, spacing, threads: plan.threads().count };
@@ -127,7 +135,7 @@ impl<'k> Emitter<'_, 'k> {
     fn walk(&self, extent: usize, width: usize, weight: usize) -> Walk {
         let walk = Walk { extent, width, lanes: self.plan.lanes, unroll: 1, in_order: false };
         let room = (UNROLLED_OPERATIONS / (weight * width).max(1)).max(1);
-        let is_short = walk.steps() <= room.min(MOST_UNROLLED_STEPS);
+        let is_short = self.plan.in_registers || walk.steps() <= room.min(MOST_UNROLLED_STEPS);
         Walk { unroll: if is_short { walk.steps().max(1) } else { room.min(LOOP_UNROLL) }, ..walk }
     }
 }

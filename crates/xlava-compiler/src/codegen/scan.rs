@@ -4,8 +4,9 @@ use xlava_kernel::{Bundle, Index, Threads, Value};
 
 use super::elemental::{Elemental, Parts};
 use super::lanes::LARGEST_RADIX;
+use super::summation::{PLAIN_CHAIN, nothing, two_sum};
 use super::walk::distribute;
-use crate::analysis::{Intrinsic, IntrinsicKind, count};
+use crate::analysis::{Intrinsic, IntrinsicKind, adds_floats, count};
 use crate::schedule::run_length;
 use crate::schedule::scan::{SCAN_RUN, ScanMethod, ScanPlan};
 
@@ -62,7 +63,13 @@ impl<'k> Scan<'_, 'k> {
         let (tile, width) = (self.lanes * SCAN_RUN, if dims[2] == 1 { run_length(dims[1], SCAN_RUN) } else { 1 });
         let pieces = dims[1] / width;
 
-        k.fold(length.div_ceil(tile), fetch(seeds, seed), |step, carry| {
+        // A long float sum keeps its total so far in `base`, and carries along only what rounding has lost of that.
+        let (steps, start) = (length.div_ceil(tile), fetch(seeds, seed));
+        let chain = if self.lanes == 1 { length } else { steps };
+        let is_compensated = chain > PLAIN_CHAIN && adds_floats(&elemental.module[self.step.function]);
+        let state = if is_compensated { (nothing(&start), start) } else { (start, Vec::new()) };
+
+        k.fold(steps, state, |step, (carry, base)| {
             // Only a line's last segment ends within a tile, so what lies past the end affects nothing that is stored.
             let first = (&number * length + step * tile + thread % self.lanes * SCAN_RUN) / width;
             let point = |offset: usize| {
@@ -74,7 +81,7 @@ impl<'k> Scan<'_, 'k> {
             let mut totals = Vec::new();
             for value in &values {
                 total = self.join(&total, value);
-                totals.push(total.clone());
+                totals.push(if is_compensated { self.join(&base, &total) } else { total.clone() });
             }
             for (piece, run) in totals.chunks_mut(width).enumerate() {
                 let lowest = piece * width + if self.is_reversed() { width - 1 } else { 0 };
@@ -84,7 +91,12 @@ impl<'k> Scan<'_, 'k> {
                 let position = Index::linearize(&point(lowest), dims);
                 k.when(exists & k.below(&first + piece, pieces), || elemental.store(&position, run));
             }
-            after.unwrap_or(total)
+            let carry = after.unwrap_or(total);
+            if !is_compensated {
+                return (carry, base);
+            }
+            let (base, error) = two_sum(base[0], carry[0]);
+            (vec![error], vec![base])
         });
     }
 

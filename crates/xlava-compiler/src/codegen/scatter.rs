@@ -2,12 +2,16 @@
 //! in the order of their indices. So no value needs an atomic, and every run gives the same bits.
 
 use xlava_hlo::{ComputationId, InstructionId, Op};
-use xlava_kernel::{Index, Value};
+use xlava_kernel::{Bundle, Element, Index, Value};
 
 use super::elemental::{Elemental, Parts};
+use super::summation::{nothing, two_sum};
 use super::walk::distribute;
-use crate::analysis::{Point, ScatterWindows, pick};
-use crate::schedule::scatter::{Collisions, ScatterPlan};
+use crate::analysis::{Point, ScatterWindows, adds_floats, pick};
+use crate::schedule::scatter::{Collisions, LONGEST_PLAIN_RUN, ScatterPlan};
+
+/// A float total, and what rounding has lost of it.
+type Sum<'k> = (Element<'k>, Element<'k>);
 
 struct Emitter<'a, 'k> {
     elemental: &'a Elemental<'k>,
@@ -72,14 +76,44 @@ impl<'k> Emitter<'_, 'k> {
             };
             k.when(!belongs(&first - 1), || {
                 self.modify(&own, &starts, |totals| {
-                    let take = |(step, totals): (Value<'k>, _)| {
-                        let index = step.to_index(0, steps as i64 - 1);
-                        ((step + 1, self.combine(totals, &self.at_step(&own, &index))), belongs(index + 1))
-                    };
-                    k.repeat_while(steps as u64, (k.index_value(&first), totals), take).1
+                    if steps <= LONGEST_PLAIN_RUN || !adds_floats(&self.elemental.module[self.combiner]) {
+                        return self.fold_run(&own, &first, belongs, totals, |totals, at| self.combine(totals, at));
+                    }
+                    let is_long = belongs(&first + LONGEST_PLAIN_RUN);
+                    let wide = Element::accumulator_type(totals[0][0].ty());
+                    let sums = Vec::from_iter(totals.iter().map(|total| (total[0], nothing(&total[0].convert(wide)))));
+                    let sums = self.fold_run(&own, &first, belongs, sums, |sums, at| self.add(sums, at, is_long));
+                    sums.into_iter().map(|(total, _)| vec![total]).collect()
                 });
             });
         });
+    }
+
+    /// Passes `state` through `take` at the point like `own` in each window from `first` on that `belongs` to its run.
+    fn fold_run<T: Bundle<'k>>(
+        &self,
+        own: &[Index],
+        first: &Index,
+        belongs: impl Fn(Index) -> Value<'k>,
+        state: T,
+        take: impl FnOnce(T, &[Index]) -> T,
+    ) -> T {
+        let (k, steps) = (self.elemental.k, self.windows.steps());
+        let (_, state) = k.repeat_while(steps as u64, (k.index_value(first), state), |(step, state)| {
+            let index = step.to_index(0, steps as i64 - 1);
+            ((step + 1, take(state, &self.at_step(own, &index))), belongs(index + 1))
+        });
+        state
+    }
+
+    /// Adds the updates from `at` on to `sums`. In a long run each sum passes its rounding error on to the next update.
+    fn add(&self, sums: Vec<Sum<'k>>, at: &[Index], is_long: Value<'k>) -> Vec<Sum<'k>> {
+        let add = |(offset, (total, error)): (usize, Sum<'k>)| {
+            let update = self.updates_at(at, offset)[0].convert(error.ty());
+            let (total, error) = two_sum(total, update + error);
+            (total, is_long.select(error, nothing(&error)))
+        };
+        sums.into_iter().enumerate().map(add).collect()
     }
 
     /// The point like `at` in window number `step` of its batch.
@@ -119,11 +153,17 @@ impl<'k> Emitter<'_, 'k> {
     /// Combines `values` with the updates from `at` on.
     fn combine(&self, values: Vec<Parts<'k>>, at: &[Index]) -> Vec<Parts<'k>> {
         let combine = |(offset, values): (usize, Parts<'k>)| {
-            let mut at = at.to_vec();
-            at.last_mut().into_iter().for_each(|last| *last = &*last + offset);
-            let updates = self.updates.iter().map(|&update| self.elemental.get(update, &at));
-            self.elemental.call(self.combiner, values.into_iter().chain(updates).collect::<Vec<_>>())
+            self.elemental.call(self.combiner, values.into_iter().chain(self.updates_at(at, offset)))
         };
         values.into_iter().enumerate().map(combine).collect()
+    }
+
+    /// The updates that lie `offset` after `at`.
+    fn updates_at(&self, at: &[Index], offset: usize) -> Parts<'k> {
+        let mut at = at.to_vec();
+        if let Some(last) = at.last_mut() {
+            *last = &*last + offset;
+        }
+        self.updates.iter().map(|&update| self.elemental.get(update, &at)).collect()
     }
 }

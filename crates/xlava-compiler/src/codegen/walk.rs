@@ -87,12 +87,25 @@ impl Walk {
         state: T,
         body: impl Fn(T, Run<'k>) -> T,
     ) -> T {
-        let take = |state, step: Index| body(state, self.run(k, &step, lane));
+        self.fold_rounds(k, lane, state, |state, runs| runs.into_iter().fold(state, &body))
+    }
+
+    /// Like [`Walk::fold`], but gives `body` all the runs that are written out together.
+    pub(super) fn fold_rounds<'k, T: Bundle<'k>>(
+        &self,
+        k: &'k Kernel,
+        lane: &Index,
+        state: T,
+        body: impl Fn(T, Vec<Run<'k>>) -> T,
+    ) -> T {
+        let runs = |first: Index, steps: usize| (0..steps).map(|step| self.run(k, &(&first + step), lane)).collect();
         // The loop has only steps in which every lane has work, so it needs no bounds check.
         let full = if self.in_order { self.steps() } else { self.extent / self.width / self.lanes };
         let rounds = full / self.unroll;
-        let round =
-            |round: Index, state| (0..self.unroll).fold(state, |state, step| take(state, &round * self.unroll + step));
-        (rounds * self.unroll..self.steps()).map(Index::from).fold(k.fold(rounds, state, round), take)
+        let state = k.fold(rounds, state, |round, state| body(state, runs(round * self.unroll, self.unroll)));
+        match self.steps() - rounds * self.unroll {
+            0 => state,
+            rest => body(state, runs((rounds * self.unroll).into(), rest)),
+        }
     }
 }

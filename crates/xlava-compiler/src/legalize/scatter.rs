@@ -11,8 +11,8 @@ use xlava_target::Target;
 use super::arrange::{pad_along, permute, position_type, regroup, take_along};
 use super::scan::scan;
 use super::sort::sort_rows;
-use crate::analysis::{ScatterWindows, count, operator, pick};
-use crate::schedule::scatter::prefers_walking;
+use crate::analysis::{ScatterWindows, adds_floats, count, operator, pick};
+use crate::schedule::scatter::{is_crowded, prefers_walking};
 
 /// With fewer indices than this, folding a run one update at a time is quicker than the dispatches of a scan.
 const LONG_RUNS: usize = 1024;
@@ -33,7 +33,8 @@ pub(super) fn rewrite<'b>(
     let steps = windows.steps();
     // Half the budget is left for the loops of whatever is fused in.
     let most_steps = target.quirks.loop_budget.map_or(usize::MAX, |budget| budget as usize / 2);
-    let walks = steps <= most_steps && prefers_walking(target, &windows);
+    let would_drift = adds_floats(&b.module()[combiner]) && is_crowded(&windows);
+    let walks = steps <= most_steps && prefers_walking(target, &windows) && !would_drift;
     let unique_indices = dims.unique_indices || steps == 1;
     // Empty index vectors give nothing to sort by.
     if unique_indices || walks || dims.scatter_dims_to_operand_dims.is_empty() {

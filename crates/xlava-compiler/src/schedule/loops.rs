@@ -5,7 +5,7 @@ use std::fmt;
 use xlava_hlo::{Computation, InstructionId};
 use xlava_kernel::Threads;
 
-use super::threads::{SMALLEST_WORKGROUP, one_subgroup, software_run};
+use super::threads::{SMALLEST_WORKGROUP, full_vector, one_subgroup, software_run};
 use super::{Problem, Resources, UNROLLED_OPERATIONS, VECTOR, floor_power_of_two, on_gpu, parallelism, run_length};
 use crate::analysis::{Trace, Unknowns, cost, count, dims};
 
@@ -71,16 +71,17 @@ impl LoopPlan {
         if !on_gpu(target) {
             return Self::by_lines(problem, extent, weight);
         }
-        let is_large = count(space) >= parallelism(target) / BUSY_SHARE_FOR_VECTORS;
-        let vector = if is_large && weight <= UNROLLED_OPERATIONS { VECTOR } else { 1 };
+        let affordable = count(space) * BUSY_SHARE_FOR_VECTORS * VECTOR / parallelism(target);
+        let widest = full_vector(body).min(floor_power_of_two(affordable));
+        let vector = if widest >= VECTOR && weight <= UNROLLED_OPERATIONS { widest } else { 1 };
         Self::flat(body, extent, vector)
     }
 
     pub(super) fn alternatives(&self, problem: Problem) -> Vec<Self> {
         match (self.order, self.extent) {
-            (Order::Flat, Extent::Whole) => {
-                [1, VECTOR, 2 * VECTOR].map(|vector| Self::flat(problem.body, self.extent, vector)).into()
-            }
+            (Order::Flat, Extent::Whole) => [1, VECTOR, 2 * full_vector(problem.body)]
+                .map(|vector| Self::flat(problem.body, self.extent, vector))
+                .into(),
             _ => Vec::new(),
         }
     }

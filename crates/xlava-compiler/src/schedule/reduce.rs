@@ -7,7 +7,7 @@ use std::fmt;
 use xlava_hlo::{Computation, InstructionId};
 use xlava_kernel::{Index, Threads};
 
-use super::threads::{SMALLEST_WORKGROUP, one_subgroup, software_run};
+use super::threads::{SMALLEST_WORKGROUP, full_vector, one_subgroup, software_run};
 use super::{Problem, Resources, UNROLLED_OPERATIONS, VECTOR, floor_power_of_two, on_gpu, parallelism, run_length};
 use crate::analysis::{Method, Reduction, Trace, Unknowns, axes_of, cost, count, dims, pick};
 
@@ -19,8 +19,11 @@ const TERMS_PER_ROW_LANE: usize = 8;
 const TERMS_PER_COLUMN_LANE: usize = 4;
 /// The neighbouring columns that a workgroup takes, which is enough to use whole cache lines.
 pub(super) const COLUMN_TEAMS: usize = 32;
-/// With fewer columns than this, vectors would leave too few invocations.
-const FEWEST_COLUMNS_FOR_VECTORS: usize = 256;
+/// Vectors of columns must leave this many invocations side by side.
+const FEWEST_COLUMN_VECTORS: usize = 64;
+/// The most elements of a row that a lane keeps in its registers, and about the most operations to write out for them.
+const MOST_ELEMENTS_IN_REGISTERS: usize = 64;
+const MOST_OPERATIONS_IN_REGISTERS: usize = 8192;
 /// Software teams take several runs of columns at once only while that leaves this many workgroups.
 const FEWEST_SOFTWARE_WORKGROUPS: usize = 4;
 
@@ -43,6 +46,9 @@ pub(crate) struct ReducePlan {
     /// The neighbouring results of a row that a lane stores at once, at most.
     pub store_vector: usize,
     pub in_subgroups: bool,
+    /// Whether every pass over a row is written out whole, so that each finds what earlier ones loaded and computed
+    /// still in registers. A softmax then computes each exponential once.
+    pub in_registers: bool,
     /// The shared memory for each invocation and row, at most.
     exchange_bytes: usize,
 }
@@ -84,6 +90,7 @@ impl ReducePlan {
             term_vector: 1,
             store_vector: 1,
             in_subgroups: true,
+            in_registers: false,
             exchange_bytes,
         };
         Some(if on_gpu(problem.target) { serial.for_gpu(problem) } else { serial.for_software(problem) })
@@ -111,23 +118,24 @@ impl ReducePlan {
             // Several vectors of rows at once, so that each cache line is used whole.
             Direction::Column => {
                 let available = floor_power_of_two(self.rows(body) / threads / FEWEST_SOFTWARE_WORKGROUPS);
-                ReducePlan { teams: threads, turns: available.min(2 * self.widest_vector(problem)), ..self }
+                ReducePlan { teams: threads, turns: available.min(2 * self.widest_vector(problem, VECTOR)), ..self }
             }
         }
     }
 
     fn for_gpu(self, problem: Problem) -> Self {
         let (rows, terms) = (self.rows(problem.body), self.terms(problem.body));
-        let vector = self.widest_vector(problem);
+        let vector = self.widest_vector(problem, full_vector(problem.body));
         let plan = match self.direction {
             Direction::Row => {
-                let for_long_rows = floor_power_of_two(terms / TERMS_PER_ROW_LANE);
+                let for_long_rows = floor_power_of_two(terms / TERMS_PER_ROW_LANE.max(vector));
                 let for_short_rows = floor_power_of_two(terms / run_length(terms, vector)).min(SMALLEST_WORKGROUP);
                 let lanes = for_long_rows.max(for_short_rows);
                 ReducePlan { lanes, term_vector: vector, store_vector: vector, ..self }
             }
             Direction::Column => {
-                let row_vector = run_length(rows, if rows >= FEWEST_COLUMNS_FOR_VECTORS { vector } else { 1 });
+                let widest = vector.min(floor_power_of_two(rows / FEWEST_COLUMN_VECTORS));
+                let row_vector = run_length(rows, if widest >= VECTOR { widest } else { 1 });
                 let runs = rows / row_vector;
                 let to_fill_the_device = parallelism(problem.target) / runs.max(1);
                 let lanes = floor_power_of_two(to_fill_the_device.min(terms / TERMS_PER_COLUMN_LANE));
@@ -145,7 +153,18 @@ impl ReducePlan {
         let teams = self.teams.min(most);
         let lanes = self.lanes.min(most / teams);
         let teams = teams.max(most.min(USUAL_WORKGROUP) / lanes);
-        ReducePlan { lanes, teams, in_subgroups: lanes > 1, ..self }
+        let plan = ReducePlan { lanes, teams, in_subgroups: lanes > 1, ..self };
+        ReducePlan { in_registers: plan.fits_in_registers(problem), ..plan }
+    }
+
+    /// Whether a row is gone through more than once, and a lane's share of it is small enough to keep meanwhile.
+    fn fits_in_registers(&self, Problem { module, body, .. }: Problem) -> bool {
+        let results_per_row = count(dims(body.result_shape())) / self.rows(body).max(1);
+        let passes = self.reductions.len() + usize::from(results_per_row > 1);
+        let elements = self.terms(body).max(results_per_row).div_ceil(self.lanes) * self.row_vector;
+        let operations = elements * cost::weight(module, body, &Trace::of_root(body));
+        let is_small = elements <= MOST_ELEMENTS_IN_REGISTERS && operations <= MOST_OPERATIONS_IN_REGISTERS;
+        passes > 1 && self.lanes > 1 && is_small
     }
 
     pub(crate) fn rows(&self, body: &Computation) -> usize {
@@ -157,10 +176,11 @@ impl ReducePlan {
         self.reductions.iter().map(|&id| count(&reduction(body, id).terms)).fold(1, usize::max)
     }
 
-    fn widest_vector(&self, Problem { module, body, .. }: Problem) -> usize {
+    /// The widest vector, up to `most` elements, whose terms are light enough to write out.
+    fn widest_vector(&self, Problem { module, body, .. }: Problem, most: usize) -> usize {
         let weight: usize =
             self.reductions.iter().map(|&id| cost::term_weight(module, body, &reduction(body, id))).sum();
-        if weight * VECTOR <= UNROLLED_OPERATIONS { VECTOR } else { 1 }
+        if weight * VECTOR <= UNROLLED_OPERATIONS { most } else { 1 }
     }
 
     pub(crate) fn threads(&self) -> Threads {
@@ -198,6 +218,7 @@ impl fmt::Display for ReducePlan {
             Direction::Row => ("row-reduce", self.term_vector),
             Direction::Column => ("column-reduce", self.row_vector * self.turns),
         };
-        write!(f, "{name} reductions={} lanes={} vector={vector}", self.reductions.len(), self.lanes)
+        write!(f, "{name} reductions={} lanes={} vector={vector}", self.reductions.len(), self.lanes)?;
+        if self.in_registers { f.write_str(" in-registers") } else { Ok(()) }
     }
 }

@@ -5,11 +5,15 @@ use std::fmt;
 use xlava_hlo::Scatter;
 use xlava_target::Target;
 
+use super::split::LONGEST_UNCOMPENSATED_SUM;
 use super::{Distribution, Problem, UNROLLED_OPERATIONS, VECTOR, on_gpu, parallelism, run_length};
 use crate::analysis::{ScatterWindows, Trace, Unknowns, cost, count};
 
 /// The indices that a GPU walks in the time that it takes to sort a few.
 const FEW_INDICES: usize = 32;
+
+/// A float sum of up to this many updates is rounded after each, exactly as the interpreter's. A longer one is compensated.
+pub(crate) const LONGEST_PLAIN_RUN: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ScatterPlan {
@@ -34,6 +38,14 @@ pub(crate) enum Collisions {
 pub(crate) fn prefers_walking(target: &Target, windows: &ScatterWindows) -> bool {
     let invocations = count(windows.space) / windows.steps();
     !on_gpu(target) || windows.steps() <= FEW_INDICES || invocations >= parallelism(target) / 2
+}
+
+/// Whether a float sum needs its indices sorted for accuracy, since only a sorted run can be compensated: it is sure to
+/// have a long run, or could have a very long one.
+pub(crate) fn is_crowded(windows: &ScatterWindows) -> bool {
+    let places: usize =
+        windows.scatter.scatter_dims_to_operand_dims.iter().map(|&axis| windows.room(axis) + 1).product();
+    windows.steps() > (places * LONGEST_PLAIN_RUN).min(LONGEST_UNCOMPENSATED_SUM)
 }
 
 impl ScatterPlan {

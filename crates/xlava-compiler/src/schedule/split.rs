@@ -6,11 +6,16 @@ use super::reduce::{COLUMN_TEAMS, Direction, LARGEST_WORKGROUP};
 use super::{on_gpu, parallelism};
 use crate::analysis::suits_tiles;
 
-/// The most terms that one invocation sums in a row. More would lose accuracy, and approach a driver's loop budget.
+/// The most terms that one invocation sums in a row. More would approach a driver's loop budget.
 pub(crate) const LONGEST_CHAIN: usize = 4096;
 
-/// A GEMM's loop takes this many terms a round, so its sums may be longer.
-const GEMM_UNROLL: usize = 8;
+/// The most terms that are ever added in a row with no compensation, as in the accumulator of a large GEMM.
+pub(super) const LONGEST_UNCOMPENSATED_SUM: usize = 32 << 10;
+
+/// A GEMM deeper than [`LONGEST_CHAIN`] is split for accuracy, as finely as leaves its partial results this many times
+/// smaller than its operands, but not into parts shallower than the next.
+const OPERANDS_PER_PARTIAL_RESULT: usize = 8;
+const SHALLOWEST_PART_FOR_ACCURACY: usize = 128;
 
 /// A second dispatch pays only if the first then has this many times the invocations.
 const MIN_USEFUL_SPLIT: usize = 4;
@@ -38,8 +43,8 @@ pub(crate) fn reduction_parts(target: &Target, results: usize, terms: usize, dir
     let steps = terms / lanes;
     let idle = (parallelism(target) / (results * lanes).max(1)).min(MIN_USEFUL_SPLIT * steps / affordable);
     let to_fill_the_device = if idle >= MIN_USEFUL_SPLIT && steps > affordable { idle } else { 1 };
-    let to_bound_rounding_error = steps.div_ceil(LONGEST_CHAIN);
-    to_fill_the_device.max(to_bound_rounding_error)
+    let to_bound_the_loop = steps.div_ceil(LONGEST_CHAIN);
+    to_fill_the_device.max(to_bound_the_loop)
 }
 
 /// A batch of M × K by K × N products.
@@ -62,6 +67,8 @@ pub(crate) fn product_parts(target: &Target, size: ProductSize) -> usize {
     }
     let idle = (parallelism(target) * RESULTS_PER_INVOCATION / results.max(1)).min(k / SHALLOWEST_PART);
     let to_fill_the_device = if idle >= MIN_USEFUL_SPLIT { idle } else { 1 };
-    let to_bound_rounding_error = k.div_ceil(GEMM_UNROLL * LONGEST_CHAIN);
+    let affordable_depth = OPERANDS_PER_PARTIAL_RESULT * m * n / (m + n);
+    let depth = affordable_depth.clamp(SHALLOWEST_PART_FOR_ACCURACY, LONGEST_UNCOMPENSATED_SUM);
+    let to_bound_rounding_error = if k > LONGEST_CHAIN { k.div_ceil(depth) } else { 1 };
     to_fill_the_device.max(to_bound_rounding_error)
 }

@@ -2,14 +2,16 @@
 
 use std::fmt;
 
+use xlava_hlo::Computation;
 use xlava_kernel::Threads;
 use xlava_shape::Shape;
 use xlava_target::Target;
 
 use super::{Resources, on_gpu};
 
-/// The 32-bit elements in the widest access that a GPU makes.
-pub(crate) const VECTOR: usize = 4;
+/// The widest access that a GPU makes, and the 32-bit elements in it.
+const VECTOR_BYTES: usize = 16;
+pub(crate) const VECTOR: usize = VECTOR_BYTES / 4;
 
 /// About how many operations the unrolled body of a loop may hold.
 pub(crate) const UNROLLED_OPERATIONS: usize = 400;
@@ -26,6 +28,13 @@ const ELEMENTS_PER_LANE: usize = 128;
 /// The longest run, up to `most` positions, that `extent` is a multiple of.
 pub(crate) fn run_length(extent: usize, most: usize) -> usize {
     1 << (extent | most).trailing_zeros()
+}
+
+/// The elements of a fusion's largest array that fill a GPU's widest access, and at least [`VECTOR`].
+pub(super) fn full_vector(body: &Computation) -> usize {
+    let arrays = body.parameter_shapes().chain([body.result_shape()]).flat_map(Shape::arrays);
+    let largest = arrays.map(|array| (array.byte_size(), array.element_type().byte_size())).max();
+    largest.map_or(VECTOR, |(_, element_bytes)| (VECTOR_BYTES / element_bytes).max(VECTOR))
 }
 
 /// The workgroup of a software schedule: one subgroup, which the driver runs as one CPU vector.

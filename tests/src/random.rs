@@ -1,11 +1,12 @@
 //! Random programs must give exactly the interpreter's results, both unoptimised and optimised.
 //!
 //! Their floats are all small whole numbers, so no order of summation changes a result, and no tolerance is needed
-//! that could hide a fault. The accuracy of maths is left to `programs/`.
+//! that could hide a fault. [`fractional`] has networks and their gradients, which need an error bound.
 
 mod composite;
 mod control;
 mod elementwise;
+mod fractional;
 mod movement;
 mod reduction;
 mod scope;
@@ -40,16 +41,21 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
         seeds.split_once("..").with_context(|| format!("XLAVA_TEST_SEEDS is a range like {USUAL_SEEDS}"))?;
     let seeds: Range<u64> = first.parse()?..end.parse()?;
     let is_alone = seeds.start + 1 == seeds.end;
-    let programs = seeds.map(|seed| trial(format!("random::{seed}"), move || unless_stuck(seed, is_alone)));
+    let programs = seeds.flat_map(|seed| {
+        [
+            trial(format!("random::{seed}"), move || unless_stuck(move || run(seed, is_alone))),
+            trial(format!("random::fractional::{seed}"), move || unless_stuck(move || fractional::run(seed, is_alone))),
+        ]
+    });
     let own =
         [trial("generator::has_every_op", every_op_is_generated), trial("generator::shrinks", failures_are_shrunk)];
     Ok(programs.chain(own).collect())
 }
 
 /// A program that never ends, in our compiler or the driver's, would stall a long run without naming its seed.
-fn unless_stuck(seed: u64, is_shown: bool) -> Result<()> {
+fn unless_stuck(test: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
     let (sender, outcome) = std::sync::mpsc::channel();
-    std::thread::spawn(move || sender.send(run(seed, is_shown)));
+    std::thread::spawn(move || sender.send(test()));
     outcome.recv_timeout(PATIENCE).context("the program gave no answer")?
 }
 

@@ -10,6 +10,7 @@
 mod device;
 mod elementwise;
 mod inputs;
+mod plans;
 mod programs;
 mod random;
 mod repository;
@@ -26,6 +27,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         sizes::trials(),
         sums::trials(),
         elementwise::trials(),
+        plans::trials(),
         programs::trials()?,
         random::trials()?,
     ];

@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use xlava::buffers::Plan;
 use xlava::executor::Device;
-use xlava::{Program, ProgramFile, Target, arrays, compiler};
+use xlava::{Module, Program, ProgramFile, Target, arrays, compiler};
 
 use crate::source::Source;
 use crate::status::Status;
@@ -44,6 +44,10 @@ enum Emit {
     Html,
     /// The optimised, fused module
     Hlo,
+    /// The module after each pass
+    Passes,
+    /// Each kernel's plan and code
+    Kernels,
     /// The allocations, kernels and thunks
     Thunks,
     /// Where each array lives, and when
@@ -76,14 +80,35 @@ impl Compile {
             ProgramFile::Compiled(program) if emit != Emit::Program => anyhow::Ok(program.clone()),
             _ => Ok(status.during("compiling", || module().map(|it| compiler::compile(it, &target, &options)))??),
         };
+        let list = || {
+            anyhow::Ok(
+                status
+                    .during("compiling", || module().map(|it| compiler::compile_listing(it, &target, &options)))??,
+            )
+        };
         let bytes = match emit {
             Emit::Program => compile()?.to_bytes(),
             Emit::Html => {
                 let fused = optimize()?;
                 let plan = Plan::new(&fused, target.limits.allocation_bytes)?;
-                html::Page::new(&fused, &plan, &compile()?, profile.as_ref()).to_string().into()
+                let (program, listings) = list()?;
+                html::Page::new(&fused, &plan, &program, &listings, profile.as_ref()).to_string().into()
             }
             Emit::Hlo => optimize()?.to_string().into(),
+            Emit::Passes => {
+                let mut text = String::new();
+                let observe = |pass: &str, module: &Module| text += &format!("// After {pass}\n{module}\n");
+                compiler::optimize_observing(module()?, &target, &options, observe)?;
+                text.into()
+            }
+            Emit::Kernels => {
+                let (program, listings) = list()?;
+                let mut text = String::new();
+                for (number, (kernel, listing)) in program.kernels.iter().zip(listings).enumerate() {
+                    text += &format!("kernel k{number} {}\nplan: {}\n{}\n", kernel.name, listing.plan, listing.code);
+                }
+                text.into()
+            }
             Emit::Thunks => compile()?.to_string().into(),
             Emit::Buffers => Plan::new(&optimize()?, target.limits.allocation_bytes)?.to_string().into(),
             Emit::Spirv => {

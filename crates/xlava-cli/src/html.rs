@@ -12,6 +12,7 @@ use std::fmt::{self, Display, Formatter, Write};
 
 pub(crate) use profile::Profile;
 use xlava::buffers::Plan;
+use xlava::compiler::KernelListing;
 use xlava::hlo::{ComputationId, Instruction, Op};
 use xlava::program::{AllocationKind, Thunk, ThunkKind};
 use xlava::{Module, Program};
@@ -42,6 +43,7 @@ pub(crate) struct Page<'a> {
     module: &'a Module,
     plan: &'a Plan<'a>,
     program: &'a Program,
+    listings: &'a [KernelListing],
     profile: Option<&'a Profile>,
     /// The computations that are run step by step: the entry, loops and branches.
     graphs: Vec<ComputationId>,
@@ -54,7 +56,13 @@ pub(crate) struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    pub(crate) fn new(module: &'a Module, plan: &'a Plan, program: &'a Program, profile: Option<&'a Profile>) -> Self {
+    pub(crate) fn new(
+        module: &'a Module,
+        plan: &'a Plan,
+        program: &'a Program,
+        listings: &'a [KernelListing],
+        profile: Option<&'a Profile>,
+    ) -> Self {
         let (mut graphs, mut numbers, mut named) = (vec![module.entry_id()], HashMap::new(), HashMap::new());
         let (mut is_listed, mut next) = (vec![false; module.computations().len()], 0);
         while let Some(&computation) = graphs.get(next) {
@@ -70,7 +78,7 @@ impl<'a> Page<'a> {
         }
         let dispatches = program.body.walk().filter(|thunk| matches!(thunk.kind, ThunkKind::Kernel { .. }));
         let dispatches = dispatches.flat_map(|thunk| thunk.name.split('+').map(move |name| (name, thunk))).collect();
-        Self { module, plan, program, profile, graphs, numbers, named, dispatches }
+        Self { module, plan, program, listings, profile, graphs, numbers, named, dispatches }
     }
 
     fn number(&self, instruction: &Instruction) -> usize {

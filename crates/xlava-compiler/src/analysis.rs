@@ -11,7 +11,7 @@ mod reduction;
 mod scatter;
 mod trace;
 
-pub(crate) use self::attention::Attention;
+pub(crate) use self::attention::{Attention, AttentionOutput, AttentionSize, Factors, MASK_BLOCK};
 pub(crate) use self::comparator::is_consistent;
 pub(crate) use self::contraction::{Contraction, Side, suits_tiles};
 pub(crate) use self::gemm::{Axis, Gemm, Matrix};

@@ -4,9 +4,11 @@
 //! emitters each compute one dominant operation together, and leave what comes before and after it to `elemental`.
 
 mod accumulate;
+mod attention;
 mod elemental;
 mod elementwise;
 mod gemm;
+mod gemv;
 mod lanes;
 mod loops;
 pub(crate) mod merged;
@@ -83,7 +85,7 @@ impl<'m> Job<'m> {
         Ok(Emitted { job: self, plan, shader })
     }
 
-    fn build(self, k: &Kernel, module: &Module, plan: &KernelPlan) {
+    pub(crate) fn build(self, k: &Kernel, module: &Module, plan: &KernelPlan) {
         let body = self.body(module);
         let elemental = Elemental::new(k, module, &body);
         match plan {
@@ -91,6 +93,8 @@ impl<'m> Job<'m> {
             KernelPlan::Reduce(plan) => reduce::emit(&elemental, plan),
             KernelPlan::Transpose(plan) => transpose::emit(&elemental, plan),
             KernelPlan::Gemm(plan) => gemm::emit(&elemental, plan),
+            KernelPlan::Gemv(plan) => gemv::emit(&elemental, plan),
+            KernelPlan::Attention(plan) => attention::emit(&elemental, plan),
             KernelPlan::Scatter(plan) => scatter::emit(&elemental, plan),
             KernelPlan::Sort(plan) => sort::emit(&elemental, plan),
             KernelPlan::Scan(plan) => scan::emit(&elemental, plan),

@@ -3,6 +3,7 @@
 mod candidates;
 mod footprint;
 mod jobs;
+mod listing;
 mod merge;
 mod persistent;
 #[cfg(test)]
@@ -16,16 +17,18 @@ use xlava_target::Target;
 
 pub use self::candidates::Candidates;
 use self::candidates::Choose;
+pub use self::listing::KernelListing;
 use crate::Error;
 
 /// Lowers a module in which every instruction that computes something is a fusion.
 ///
-/// With `merge`, small steps share dispatches.
+/// With `merge`, small steps share dispatches. `listings` gets an entry for each kernel.
 pub(crate) fn program(
     module: &Module,
     target: &Target,
     merge: bool,
     choose: Option<&mut Choose>,
+    listings: Option<&mut Vec<KernelListing>>,
 ) -> Result<Program, Error> {
     let plan = Plan::new(module, target.limits.allocation_bytes)?;
     let mut program = Program::new(&module.name, plan.signature).with_target(target);
@@ -33,7 +36,10 @@ pub(crate) fn program(
     let mut jobs = jobs::Jobs::new(module, &plan.schedule, target)?;
     choose.into_iter().for_each(|choose| candidates::tune(&mut jobs, choose));
     let body = thunks::Lowering::new(&jobs, &mut program).sequence(module.entry_id(), &plan.schedule)?;
-    merge::finish(&mut program, body, jobs, merge)?;
+    let recipes = merge::finish(&mut program, body, &mut jobs, merge)?;
+    if let Some(listings) = listings {
+        listings.extend(recipes.iter().map(|recipe| KernelListing::new(recipe, &jobs)));
+    }
     program.validate().map_err(|error| Error::Internal(error.to_string()))?;
     Ok(program)
 }

@@ -1,6 +1,7 @@
 //! Rewrites that depend on the target. Afterwards each operation is one that a single kernel can do well.
 
 mod arrange;
+mod attention;
 mod ordering;
 mod scan;
 mod scatter;
@@ -12,5 +13,6 @@ mod split_reduction;
 mod tests;
 mod windows;
 
-pub(crate) use self::ordering::run as order;
+pub(crate) use self::attention::run as flash_attention;
+pub(crate) use self::ordering::{refuse_intrinsics, run as order};
 pub(crate) use self::split_reduction::run as split_reductions;

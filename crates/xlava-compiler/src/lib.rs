@@ -34,7 +34,7 @@ use xlava_hlo::Module;
 use xlava_program::Program;
 use xlava_target::Target;
 
-pub use dispatch::Candidates;
+pub use dispatch::{Candidates, KernelListing};
 pub use error::Error;
 
 /// Choices that are the user's rather than the target's.
@@ -57,7 +57,7 @@ impl Default for Options {
 
 /// Compiles a module to a validated program.
 pub fn compile(module: &Module, target: &Target, options: &Options) -> Result<Program, Error> {
-    dispatch::program(&optimize(module, target, options)?, target, options.optimize, None)
+    dispatch::program(&optimize(module, target, options)?, target, options.optimize, None, None)
 }
 
 /// Like [`compile`], but where a fusion has several schedules, `choose` gives the position of the one to use.
@@ -67,7 +67,18 @@ pub fn compile_choosing(
     options: &Options,
     mut choose: impl FnMut(&Candidates) -> usize,
 ) -> Result<Program, Error> {
-    dispatch::program(&optimize(module, target, options)?, target, options.optimize, Some(&mut choose))
+    dispatch::program(&optimize(module, target, options)?, target, options.optimize, Some(&mut choose), None)
+}
+
+/// Like [`compile`], and also gives the plan and the code of each of the program's kernels, in order.
+pub fn compile_listing(
+    module: &Module,
+    target: &Target,
+    options: &Options,
+) -> Result<(Program, Vec<KernelListing>), Error> {
+    let (fused, mut listings) = (optimize(module, target, options)?, Vec::new());
+    let program = dispatch::program(&fused, target, options.optimize, None, Some(&mut listings))?;
+    Ok((program, listings))
 }
 
 /// The first half of [`compile`]: the module simplified and fused, so that each fusion is one kernel or, if it

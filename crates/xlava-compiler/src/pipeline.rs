@@ -15,6 +15,8 @@ const PASSES: &[Pass] = &[
     Pass { name: "expand", run: |module, _, _| passes::expand(module) },
     Pass { name: "dot-algorithms", run: |module, _, _| passes::expand_dot_algorithms(module) },
     Pass { name: "simplify", run: simplify },
+    Pass { name: "refuse-intrinsics", run: |module, _, _| legalize::refuse_intrinsics(module) },
+    Pass { name: "flash-attention", run: flash_attention },
     Pass { name: "split-reductions", run: |module, target, _| legalize::split_reductions(module, target) },
     Pass { name: "order", run: |module, target, _| legalize::order(module, target) },
     Pass { name: "fuse", run: fuse },
@@ -45,6 +47,13 @@ fn simplify(module: &mut Module, _: &Target, options: &Options) -> Result<(), Er
         passes::optimize(module);
     } else {
         passes::normalize(module);
+    }
+    Ok(())
+}
+
+fn flash_attention(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {
+    if options.optimize && legalize::flash_attention(module, target)? {
+        passes::optimize(module);
     }
     Ok(())
 }

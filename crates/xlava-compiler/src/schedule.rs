@@ -3,8 +3,10 @@
 //! This folder alone reads a target's `Tuning`. Code generation does what a [`KernelPlan`] says, so any plan can be run
 //! and tested on any driver. The passes that shape a module for a target ask [`split`] and [`CostModel`].
 
+pub(crate) mod attention;
 mod cost_model;
 pub(crate) mod gemm;
+pub(crate) mod gemv;
 pub(crate) mod loops;
 pub(crate) mod reduce;
 pub(crate) mod scan;
@@ -12,6 +14,7 @@ pub(crate) mod scatter;
 pub(crate) mod sort;
 pub(crate) mod split;
 mod threads;
+pub(crate) mod tiling;
 pub(crate) mod transpose;
 
 use std::fmt;
@@ -19,16 +22,18 @@ use std::fmt;
 use xlava_hlo::{Computation, Fusion, FusionKind, Module, Op};
 use xlava_target::{Schedules, Target};
 
+use self::attention::AttentionPlan;
 pub(crate) use self::cost_model::CostModel;
 use self::gemm::GemmPlan;
+use self::gemv::GemvPlan;
 use self::loops::{Extent, LoopPlan};
 use self::reduce::ReducePlan;
 use self::scan::ScanPlan;
 use self::scatter::ScatterPlan;
 use self::sort::SortPlan;
-pub(crate) use self::threads::{Distribution, UNROLLED_OPERATIONS, VECTOR, run_length};
+pub(crate) use self::threads::{Distribution, LARGEST_RADIX, UNROLLED_OPERATIONS, VECTOR, run_length};
 use self::transpose::TransposePlan;
-use crate::analysis::{Gemm, Intrinsic, IntrinsicKind};
+use crate::analysis::{Attention, Gemm, Intrinsic, IntrinsicKind};
 
 /// A fusion, and the device to plan it for.
 #[derive(Clone, Copy)]
@@ -55,6 +60,8 @@ pub(crate) enum KernelPlan {
     Reduce(ReducePlan),
     Transpose(TransposePlan),
     Gemm(GemmPlan),
+    Gemv(GemvPlan),
+    Attention(AttentionPlan),
     Scatter(ScatterPlan),
     Sort(SortPlan),
     Scan(ScanPlan),
@@ -85,6 +92,9 @@ impl KernelPlan {
                 IntrinsicKind::SortBlocks | IntrinsicKind::MergeBlocks => Self::Sort(SortPlan::new(problem, intrinsic)),
             };
         }
+        if let Some(attention) = Attention::of(problem.body, root) {
+            return Self::Attention(AttentionPlan::new(problem, &attention));
+        }
         match &root.op {
             Op::Scatter { dims, .. } => return Self::Scatter(ScatterPlan::new(problem, dims)),
             Op::DynamicUpdateSlice if problem.updates_in_place => {
@@ -92,10 +102,15 @@ impl KernelPlan {
             }
             _ => {}
         }
-        if problem.kind == FusionKind::Output
+        if problem.kind != FusionKind::Loop
             && let Some(gemm) = Gemm::find(problem.body)
         {
-            return Self::Gemm(GemmPlan::new(&gemm, problem.target));
+            if let Some(plan) = GemvPlan::new(&gemm, problem.target) {
+                return Self::Gemv(plan);
+            }
+            if problem.kind == FusionKind::Output {
+                return Self::Gemm(GemmPlan::new(&gemm, problem.target));
+            }
         }
         if problem.kind != FusionKind::Loop
             && let Some(plan) = ReducePlan::new(problem)
@@ -112,12 +127,20 @@ impl KernelPlan {
     /// The distinct plans that are worth timing, with the default first.
     pub(crate) fn candidates(problem: Problem) -> Vec<KernelPlan> {
         let default = Self::default(problem);
+        let gemm = || Gemm::find(problem.body).expect("the default plan found it");
+        let gemm_plans = || GemmPlan::alternatives(&gemm(), problem.target).into_iter().map(Self::Gemm);
         let others: Vec<_> = match &default {
             Self::Loop(plan) => plan.alternatives(problem).into_iter().map(Self::Loop).collect(),
             Self::Reduce(plan) => plan.alternatives(problem).into_iter().map(Self::Reduce).collect(),
-            Self::Gemm(_) => {
-                let gemm = Gemm::find(problem.body).expect("the default plan found it");
-                GemmPlan::alternatives(&gemm, problem.target).into_iter().map(Self::Gemm).collect()
+            Self::Gemm(_) => gemm_plans().collect(),
+            Self::Gemv(_) => {
+                let own = GemvPlan::alternatives(&gemm(), problem.target).into_iter().map(Self::Gemv);
+                own.chain(gemm_plans().filter(|_| problem.kind == FusionKind::Output)).collect()
+            }
+            Self::Attention(_) => {
+                let attention = Attention::of(problem.body, &problem.body[problem.body.root()]);
+                let plans = AttentionPlan::alternatives(problem, &attention.expect("the default plan found it"));
+                plans.into_iter().map(Self::Attention).collect()
             }
             // Sorts and scans were cut into steps for just these plans.
             Self::Transpose(_) | Self::Scatter(_) | Self::Sort(_) | Self::Scan(_) => Vec::new(),
@@ -137,6 +160,8 @@ impl KernelPlan {
             Self::Reduce(plan) => plan.resources(),
             Self::Transpose(plan) => plan.resources(),
             Self::Gemm(plan) => plan.resources(),
+            Self::Gemv(plan) => plan.resources(),
+            Self::Attention(plan) => plan.resources(),
             Self::Scatter(plan) => plan.distribution.resources(),
             Self::Sort(plan) => plan.resources(),
             Self::Scan(plan) => plan.resources(),
@@ -151,6 +176,8 @@ impl fmt::Display for KernelPlan {
             Self::Reduce(plan) => plan.fmt(f),
             Self::Transpose(plan) => plan.fmt(f),
             Self::Gemm(plan) => plan.fmt(f),
+            Self::Gemv(plan) => plan.fmt(f),
+            Self::Attention(plan) => plan.fmt(f),
             Self::Scatter(plan) => plan.fmt(f),
             Self::Sort(plan) => plan.fmt(f),
             Self::Scan(plan) => plan.fmt(f),
@@ -169,6 +196,6 @@ fn parallelism(target: &Target) -> usize {
 }
 
 /// The greatest power of two that is no more than `n`, and at least one.
-fn floor_power_of_two(n: usize) -> usize {
+pub(crate) fn floor_power_of_two(n: usize) -> usize {
     1 << n.max(1).ilog2()
 }

@@ -58,10 +58,11 @@ impl Family {
                 parallelism: 128 << 10,
                 largest_tile: 128,
                 uses_matrices: true,
+                transposing_matrix_loads: true,
                 work_per_submission: 200 << 30,
                 ..gpu
             },
-            Family::Amd => Tuning { parallelism: 64 << 10, uses_matrices: true, ..gpu },
+            Family::Amd => Tuning { parallelism: 64 << 10, largest_tile: 128, uses_matrices: true, ..gpu },
             Family::Mobile => Tuning { parallelism: 8 << 10, work_per_submission: 4 << 30, ..gpu },
             Family::Intel | Family::Apple | Family::OtherGpu | Family::Unknown => gpu,
             Family::Lavapipe { major } if major >= MODERN_LAVAPIPE => {

@@ -40,9 +40,13 @@ pub struct Tuning {
     /// schedule keeps a quarter as many vectors of sums.
     #[doc(hidden)]
     pub largest_tile: u32,
-    /// Whether products of f16 or s8 use the device's cooperative matrices, if it has any. Some that have them are slower
+    /// Whether products of f16, bf16 or s8 use the device's cooperative matrices, if it has any. Some that have them are slower
     /// with them.
     pub uses_matrices: bool,
+    /// The hardware loads a cooperative matrix from shared memory as quickly in either order, so operands are staged as
+    /// they are stored. Otherwise they are transposed on their way in.
+    #[doc(hidden)]
+    pub transposing_matrix_loads: bool,
     /// A load whose address is the same in every lane is one scalar load, and any other a slow gather. Kernels then
     /// load each lane's element that way and select, which the driver turns into a plain vector load.
     #[doc(hidden)]
@@ -70,6 +74,7 @@ impl Tuning {
                 merged_words: 48 << 10,
                 largest_tile: 64,
                 uses_matrices: false,
+                transposing_matrix_loads: false,
                 cheap_uniform_loads: false,
                 paired_stores: false,
                 work_per_submission: 20 << 30,
@@ -86,6 +91,7 @@ impl Tuning {
                 merged_words: 48 << 10,
                 largest_tile: 64,
                 uses_matrices: false,
+                transposing_matrix_loads: false,
                 cheap_uniform_loads: false,
                 paired_stores: false,
                 work_per_submission: 20 << 30,

@@ -59,13 +59,15 @@ impl Page<'_> {
         )?;
         let timing = if total.is_some() { "<th class=number>Time<th>Share" } else { "" };
         writeln!(f, "<table><tr><th>Kernel<th>First use{timing}<th>Led by<th>Result<th class=number>Uses")?;
-        writeln!(f, "<th class=number>SPIR-V")?;
+        writeln!(f, "<th class=number>SPIR-V<th>Plan")?;
         for (number, (kernel, uses)) in rows {
             let first = kernel.name.split('+').find_map(|name| Some(instructions[*self.named.get(name)?]));
             let (kind, shape) = first.map(|it| (self.kind(it), it.shape.to_string())).unwrap_or_default();
             let timing = total.map(|total| share(spent(uses), total)).unwrap_or_default();
             write!(f, "<tr><td>k{number}<td>{}{timing}<td>{kind}<td>{}", self.link(&kernel.name), shorten(shape, 48))?;
-            writeln!(f, "<td class=number>{}<td class=number>{}", uses.len(), bytes(4 * kernel.spirv.len() as u64))?;
+            write!(f, "<td class=number>{}<td class=number>{}", uses.len(), bytes(4 * kernel.spirv.len() as u64))?;
+            let lines = Vec::from_iter(self.listings[number].plan.lines().map(|line| Text(line).to_string()));
+            writeln!(f, "<td>{}", lines.join("<br>"))?;
         }
         writeln!(f, "</table>")
     }

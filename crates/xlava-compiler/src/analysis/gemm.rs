@@ -34,6 +34,12 @@ pub(crate) enum Axis {
     K,
 }
 
+impl Axis {
+    pub(crate) fn other(self) -> Axis {
+        if self == Axis::Free { Axis::K } else { Axis::Free }
+    }
+}
+
 /// One operand of one product of a batch.
 pub(crate) struct Matrix<'a> {
     body: &'a Computation,
@@ -79,7 +85,8 @@ impl<'a> Matrix<'a> {
         let Some((parameter, position)) = trace.largest_load(self.body) else {
             return Storage { contiguous: Axis::K, element_bytes: self.element_type().byte_size() };
         };
-        let runs_along_k = Trace::stride(&position, 1, self.k) < Trace::stride(&position, 0, self.free);
+        let runs_along_k =
+            self.free == 1 || Trace::stride(&position, 1, self.k) < Trace::stride(&position, 0, self.free);
         Storage {
             contiguous: if runs_along_k { Axis::K } else { Axis::Free },
             element_bytes: self.body[parameter].array().element_type().byte_size(),
@@ -88,24 +95,27 @@ impl<'a> Matrix<'a> {
 }
 
 impl<'a> Gemm<'a> {
-    /// The last tiled product whose results each go into one element of the root.
+    /// The product whose results each go into one element of the root, if nothing else in `body` is reduced together.
     pub(crate) fn find(body: &'a Computation) -> Option<Self> {
         let trace = Trace::of_root(body);
+        let needed = body.iter().filter(|(id, _)| !trace.points(*id).is_empty());
+        let reductions = needed.filter_map(|(id, it)| Some((id, Reduction::of(body, it)?)));
+        let mut heroes = reductions.filter(|(_, reduction)| reduction.method() != Method::Inline);
+        let (Some((hero, reduction)), None) = (heroes.next(), heroes.next()) else { return None };
+
         let mut toward_root = body.table(None);
         for (id, it) in body.iter().rev() {
-            if id != body.root() && toward_root[id].is_none() {
-                continue;
-            }
-            if keeps_each_element(&it.op) {
+            let reaches_root = id == body.root() || toward_root[id].is_some();
+            if reaches_root && keeps_each_element(&it.op) {
                 it.operands.iter().for_each(|&operand| toward_root[operand] = Some(id));
             }
-            let Some(reduction) = Reduction::of(body, it) else { continue };
-            if reduction.method() == Method::Gemm && trace.points(id).len() == 1 {
-                let epilogue = std::iter::successors(toward_root[id], |&id| toward_root[id]).collect();
-                return Gemm::new(body, id, reduction, epilogue);
-            }
         }
-        None
+        let reaches_root = hero == body.root() || toward_root[hero].is_some();
+        if !reaches_root || trace.points(hero).len() != 1 {
+            return None;
+        }
+        let epilogue = std::iter::successors(toward_root[hero], |&id| toward_root[id]).collect();
+        Gemm::new(body, hero, reduction, epilogue)
     }
 
     fn new(

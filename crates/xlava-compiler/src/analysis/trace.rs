@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use xlava_hlo::{Computation, Instruction, InstructionId, InstructionMap, Op};
 use xlava_kernel::Index;
 
-use super::{Method, Point, Reduction, count, dims, joined, moved, reinterpreted, update_origin, updated};
+use super::{Attention, Method, Point, Reduction, count, dims, joined, moved, reinterpreted, update_origin, updated};
 
 /// Above the ids of a kernel's own variables, so that the two can be mixed. Axis `n` of a result is this plus `n`.
 const FIRST_AXIS: u32 = 1 << 30;
@@ -86,6 +86,18 @@ impl Unknowns {
             Op::DynamicUpdateSlice => {
                 let read = updated(body, it, at, &mut |operand, at, max| self.start(&mut needs, operand, at, max));
                 needs.extend([here(&it.operands[0]), Need::once(read.operand, read.at)]);
+            }
+            _ if let Some(attention) = Attention::of(body, it) => {
+                let size = attention.size;
+                let scores = (size.batch * size.queries * size.keys) as f64;
+                for (position, &operand) in it.operands.iter().enumerate() {
+                    let whole = dims(&body[operand].shape);
+                    // As in a dot, a factor is needed for each score that it goes into.
+                    let is_factor = attention.factor_positions().contains(&position);
+                    let reads = if is_factor { scores * whole[2] as f64 } else { count(whole) as f64 };
+                    let times = reads / count(dims(&it.shape)) as f64;
+                    needs.push(Need { times, ..Need::once(operand, self.fresh_point(whole)) });
+                }
             }
             // These are computed whole, and read each element of an operand once, or an index once for each update.
             Op::Scatter { .. } | Op::CustomCall(_) => {

@@ -4,7 +4,7 @@ use xlava_kernel::{Element, Index};
 use xlava_shape::ElementType;
 
 use super::elemental::{Elemental, Parts};
-use super::summation::{Accumulators, PLAIN_CHAIN};
+use super::summation::{PLAIN_CHAIN, Sums};
 use crate::analysis::{Point, Read, Reduction, cost, count};
 use crate::schedule::UNROLLED_OPERATIONS;
 
@@ -40,9 +40,9 @@ pub(super) fn start_all<'k>(
     reduction: &Reduction,
     results: usize,
     terms: usize,
-) -> Accumulators<'k> {
+) -> Sums<'k> {
     let is_compensated = terms > block_length(results) && reduction.is_float_sum(elemental.module, elemental.body);
-    Accumulators::new(vec![start(elemental, reduction); results], is_compensated)
+    Sums::new(vec![start(elemental, reduction); results], is_compensated)
 }
 
 /// The accumulators after one more term of the result at `at`.
@@ -114,9 +114,9 @@ fn nest<'k>(
     reduction: &Reduction,
     points: &[Point],
     unroll: usize,
-    accumulators: Accumulators<'k>,
+    accumulators: Sums<'k>,
     outer: &[Index],
-) -> Accumulators<'k> {
+) -> Sums<'k> {
     let Some((&extent, inner)) = reduction.terms[outer.len()..].split_first() else {
         return accumulators.add_block(|totals| step_all(elemental, reduction, totals, points, outer));
     };
@@ -143,12 +143,12 @@ fn nest<'k>(
         let first = block * rounds_per_block;
         let own_rounds = (Index::from(rounds) - &first).clamp(0, rounds_per_block as i64);
         accumulators.add_block(|totals| {
-            let plain = Accumulators::new(totals, false);
+            let plain = Sums::new(totals, false);
             k.fold(own_rounds, plain, |number, plain| round((&first + number).within(rounds), plain)).totals()
         })
     });
     if extent.is_multiple_of(stride) {
         return accumulators;
     }
-    accumulators.add_block(|totals| rest(Accumulators::new(totals, false)).totals())
+    accumulators.add_block(|totals| rest(Sums::new(totals, false)).totals())
 }

@@ -12,7 +12,7 @@ use crate::analysis::{self, Point, Read, Reduction, dims};
 /// An element of each array of a result.
 pub(super) type Parts<'k> = Vec<Element<'k>>;
 
-pub(super) struct Elemental<'k> {
+pub(crate) struct Elemental<'k> {
     pub k: &'k Kernel,
     pub module: &'k Module,
     pub body: &'k Computation,

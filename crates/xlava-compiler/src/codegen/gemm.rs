@@ -1,134 +1,75 @@
-//! The matmul emitter: tiled dots and convolutions, with whatever feeds them and an epilogue on each result.
+//! Tiled dots and convolutions, with whatever feeds them and an epilogue on each result.
+//!
+//! On a GPU, [`loader`] brings tiles of both operands into [`stage`]s in shared memory, [`mma`] multiplies them, and
+//! [`epilogue`] finishes and stores the results. Software drivers keep everything in [`registers`].
 
-mod attention;
-mod cooperative;
-mod registers;
-mod shared;
-mod slab;
+pub(super) mod epilogue;
+pub(super) mod loader;
+pub(super) mod mma;
+pub(super) mod registers;
+pub(super) mod stage;
 
-use xlava_kernel::{Element, Index};
-use xlava_shape::ElementType;
+use xlava_kernel::{Index, Threads};
 
-use super::accumulate;
+use self::epilogue::Epilogue;
+use self::loader::{Loader, Operand, mainloop};
+use self::mma::{FmaBlock, MatrixBlock};
+use self::stage::SharedTile;
 use super::elemental::Elemental;
-use crate::analysis::{self, Attention, Axis, Gemm};
+use crate::analysis::{Gemm, count};
 use crate::schedule::gemm::GemmPlan;
 use crate::schedule::run_length;
+use crate::schedule::tiling::{GemmConfig, Mma};
 
-/// A GEMM whose kernel is being written.
-pub(super) struct Product<'a, 'k> {
-    elemental: &'a Elemental<'k>,
-    gemm: Gemm<'k>,
-    plan: &'a GemmPlan,
-    ty: ElementType,
-    batches: usize,
-    /// The rows and the columns.
-    extents: [usize; 2],
-    depth: usize,
-}
-
-/// The factors of one operand, by row or column and by depth.
-struct Matrix<'a, 'k> {
-    elemental: &'a Elemental<'k>,
-    /// The type of the sums.
-    ty: ElementType,
-    extents: [usize; 2],
-    /// If each factor is a word of several narrow ones: how many, and the depth in those.
-    packing: Option<[usize; 2]>,
-    source: analysis::Matrix<'a>,
-}
-
-/// A block of sums, by row and column.
-type Sums<'k> = Vec<Vec<Element<'k>>>;
-
-impl<'k> Matrix<'_, 'k> {
-    fn zero(&self) -> Element<'k> {
-        Element::zero(self.elemental.k, self.ty)
-    }
-
-    fn factor(&self, free: &Index, depth: &Index) -> Element<'k> {
-        let Some([each, narrow_depth]) = self.packing else {
-            return accumulate::factor(self.elemental, &self.source.read(free, depth), self.ty);
-        };
-        let (k, zero) = (self.elemental.k, self.zero().value());
-        let bits = |at: usize| {
-            let depth = depth * each + at;
-            let read = self.source.read(free, &depth.within(narrow_depth));
-            let own =
-                accumulate::factor(self.elemental, &read, self.elemental.body[read.operand].array().element_type());
-            k.below(depth, narrow_depth).select(own.to_bits() & (u32::MAX >> (32 - 32 / each)), zero)
-                << (32 / each * at)
-        };
-        Element::from_value((0..each).map(bits).fold(zero, |word, bits| word | bits))
-    }
-
-    /// The same factors, `each` to a word.
-    fn packed(self, each: usize) -> Self {
-        let [free, depth] = self.extents;
-        Matrix { ty: ElementType::U32, extents: [free, depth.div_ceil(each)], packing: Some([each, depth]), ..self }
-    }
-
-    /// Whether the factors lie closer together along the depth than along the rows or columns.
-    fn runs_along_depth(&self) -> bool {
-        self.source.storage().contiguous == Axis::K
-    }
-}
+/// The rows of tiles that neighbouring workgroups go down before they move across. Those that run together then share
+/// more of both operands in the cache.
+const SWIZZLE_ROWS: usize = 8;
 
 pub(super) fn emit(elemental: &Elemental, plan: &GemmPlan) {
-    let Elemental { k, module, body, .. } = *elemental;
-    let gemm = Gemm::find(body).expect("the plan is for a GEMM");
-    let Gemm { accumulator: ty, batch: batches, m, n, k: depth, .. } = gemm;
-    let product = Product { elemental, gemm, plan, ty, batches, extents: [m, n], depth };
-    if let Some(found) = Attention::find(module, body, &body.users(), product.gemm.reduction.instruction, k.target()) {
-        return attention::emit(&product, &found);
-    }
+    let gemm = Gemm::find(elemental.body).expect("the plan is for a GEMM");
     match *plan {
-        GemmPlan::Registers { rows, vectors, mainloop } => registers::emit(&product, rows, vectors, mainloop),
-        GemmPlan::Shared { largest_tile, parallelism, uses_matrices, .. } => {
-            match cooperative::Layout::choose(&product, largest_tile, parallelism).filter(|_| uses_matrices) {
-                Some(layout) => layout.emit(&product),
-                None => shared::emit(&product, largest_tile, parallelism),
+        GemmPlan::Shared(config) => through_shared_memory(elemental, &gemm, config),
+        GemmPlan::Registers { rows, vectors, mainloop } => registers::emit(elemental, &gemm, rows, vectors, mainloop),
+    }
+}
+
+fn through_shared_memory<'k>(elemental: &Elemental<'k>, gemm: &Gemm<'k>, config: GemmConfig) {
+    let (k, tile) = (elemental.k, config.tile);
+    let tile_rows = gemm.m.div_ceil(tile.m);
+    let swizzle = run_length(tile_rows, SWIZZLE_ROWS);
+    let grid = [gemm.batch, tile_rows / swizzle, gemm.n.div_ceil(tile.n), swizzle];
+    let threads = Threads { count: config.threads(), in_subgroups: matches!(config.mma, Mma::Matrix { .. }) };
+
+    k.launch(count(&grid), threads, |workgroup, thread| {
+        let place = workgroup.delinearize(&grid);
+        let batch = &place[0];
+        let first_row = (&place[1] * swizzle + &place[3]) * tile.m;
+        let first_column = &place[2] * tile.n;
+
+        let [lhs_tile, rhs_tile] = SharedTile::for_operands(k, &config);
+        let lhs = Operand { elemental, matrix: gemm.lhs(batch), element: lhs_tile.layout.element };
+        let rhs = Operand { elemental, matrix: gemm.rhs(batch), element: rhs_tile.layout.element };
+        let loaders = [
+            Loader::new(lhs, lhs_tile.clone(), &first_row, &thread, threads.count),
+            Loader::new(rhs, rhs_tile, &first_column, &thread, threads.count),
+        ];
+        let epilogue = Epilogue { elemental, gemm, batch };
+        let write = |row: &Index, column: &Index, results: &[_]| {
+            epilogue.write(&(&first_row + row), &(&first_column + column), results);
+        };
+
+        match config.mma {
+            Mma::Fma { .. } => {
+                let block = FmaBlock::new(k, config, &thread);
+                let multiply = |acc, _: &Index, tiles: &[SharedTile<'k>]| block.multiply(acc, &tiles[0], &tiles[1]);
+                block.drain(mainloop(&loaders, config.stages, &0.into(), gemm.k, block.zeros(), multiply), write);
+            }
+            Mma::Matrix { .. } => {
+                let block = MatrixBlock::new(k, config, &thread);
+                let multiply = |acc, _: &Index, tiles: &[SharedTile<'k>]| block.multiply(acc, &tiles[0], &tiles[1]);
+                let acc = mainloop(&loaders, config.stages, &0.into(), gemm.k, block.zeros(), multiply);
+                block.drain(acc, &lhs_tile, write);
             }
         }
-    }
-}
-
-impl<'k> Product<'_, 'k> {
-    /// One batch of side 0, which has the rows, or of side 1, which has the columns.
-    fn matrix(&self, side: usize, batch: &Index) -> Matrix<'_, 'k> {
-        let source = if side == 0 { self.gemm.lhs(batch) } else { self.gemm.rhs(batch) };
-        Matrix { elemental: self.elemental, ty: self.ty, extents: [source.free, source.k], packing: None, source }
-    }
-
-    /// Runs the epilogue on the sums of neighbouring columns and stores them, if they exist. Their number must
-    /// divide the columns, and `column`.
-    fn write(&self, batch: &Index, row: &Index, column: &Index, sums: &[Element<'k>]) {
-        let (elemental, k, [rows, columns]) = (self.elemental, self.elemental.k, self.extents);
-        debug_assert_eq!(run_length(columns, sums.len()), sums.len());
-        k.when(k.below(row, rows) & k.below(column, columns), || {
-            let (row, column) = (row.within(rows), (column / sums.len()).within(columns / sums.len()) * sums.len());
-            let (mut positions, mut run) = (Vec::new(), Vec::new());
-            for (offset, &sum) in sums.iter().enumerate() {
-                let at = self.gemm.destination(batch, &row, &(&column + offset));
-                elemental.give(self.gemm.hero, accumulate::finish(&self.gemm.reduction, vec![sum]));
-                run.push(elemental.parts(elemental.body.root(), &at));
-                positions.push(Index::linearize(&at, elemental.dims()));
-            }
-            let adjoin = positions.iter().enumerate().all(|(offset, position)| *position == &positions[0] + offset);
-            let length = if adjoin { run.len() } else { 1 };
-            positions
-                .iter()
-                .step_by(length)
-                .zip(run.chunks(length))
-                .for_each(|(first, run)| elemental.store(first, run));
-        });
-    }
-}
-
-/// Adds each product of an element of `left` and one of `right` to its sum.
-fn outer_product<'k>(sums: Sums<'k>, left: &[Element<'k>], right: &[Element<'k>]) -> Sums<'k> {
-    let row = |(sums, &left): (Vec<_>, &Element<'k>)| {
-        sums.into_iter().zip(right).map(|(sum, &right)| left.mul_add(right, sum)).collect()
-    };
-    sums.into_iter().zip(left).map(row).collect()
+    });
 }

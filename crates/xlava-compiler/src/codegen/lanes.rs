@@ -2,8 +2,7 @@
 
 use xlava_kernel::{Bundle, Index, Kernel};
 
-/// The most values that an invocation reads back from shared memory in one round.
-pub(super) const LARGEST_RADIX: usize = 16;
+use crate::schedule::LARGEST_RADIX;
 
 /// `lanes` invocations that stand `spacing` apart in a workgroup of `threads`. All three are powers of two.
 #[derive(Clone, Copy)]

@@ -84,16 +84,20 @@ impl Merged {
 
     pub(crate) fn emit(&self, jobs: &[Emitted], module: &Module, target: &Target) -> Result<Shader, Error> {
         let k = Kernel::new(target);
+        self.build(&k, jobs, module);
+        k.finish()
+    }
+
+    pub(crate) fn build(&self, k: &Kernel, jobs: &[Emitted], module: &Module) {
         let threads = Threads { count: self.threads, in_subgroups: self.in_subgroups };
         k.launch(self.workgroups(jobs), threads, |workgroup, thread| {
-            let writer = Writer { k: &k, jobs, module, thread };
+            let writer = Writer { k, jobs, module, thread };
             let runs = self.guard.map_or(k.boolean(true), |guard| k.input(guard, 1, 1).load(&0.into()).ne(0));
             k.when(runs, || match &self.form {
                 Form::Horizontal(batches) => writer.horizontal(batches, &workgroup, self.threads),
                 Form::Persistent(routine) => writer.persistent(routine),
             });
         });
-        k.finish()
     }
 }
 

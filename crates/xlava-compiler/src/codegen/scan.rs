@@ -3,12 +3,11 @@
 use xlava_kernel::{Bundle, Index, Threads, Value};
 
 use super::elemental::{Elemental, Parts};
-use super::lanes::LARGEST_RADIX;
 use super::summation::{PLAIN_CHAIN, nothing, two_sum};
 use super::walk::distribute;
 use crate::analysis::{Intrinsic, IntrinsicKind, adds_floats, count};
-use crate::schedule::run_length;
 use crate::schedule::scan::{SCAN_RUN, ScanMethod, ScanPlan};
+use crate::schedule::{LARGEST_RADIX, run_length};
 
 struct Scan<'a, 'k> {
     elemental: &'a Elemental<'k>,

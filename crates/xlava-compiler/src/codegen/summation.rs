@@ -9,17 +9,17 @@ pub(super) const PLAIN_CHAIN: usize = 32;
 
 /// The accumulators of several results, which take their terms a block at a time.
 #[derive(Clone)]
-pub(super) struct Accumulators<'k> {
+pub(super) struct Sums<'k> {
     totals: Vec<Parts<'k>>,
     /// What rounding has lost of each value of `totals`. Empty if they are not compensated.
     errors: Vec<Value<'k>>,
 }
 
-impl<'k> Accumulators<'k> {
+impl<'k> Sums<'k> {
     /// Only sums of floats can be compensated.
     pub(super) fn new(totals: Vec<Parts<'k>>, is_compensated: bool) -> Self {
         let errors = if is_compensated { nothing(&totals).values() } else { Vec::new() };
-        Accumulators { totals, errors }
+        Sums { totals, errors }
     }
 
     pub(super) fn is_compensated(&self) -> bool {
@@ -29,7 +29,7 @@ impl<'k> Accumulators<'k> {
     /// Takes in a block of terms, which `add` adds to the accumulators that it is given.
     pub(super) fn add_block(self, add: impl FnOnce(Vec<Parts<'k>>) -> Vec<Parts<'k>>) -> Self {
         if !self.is_compensated() {
-            return Accumulators { totals: add(self.totals), ..self };
+            return Sums { totals: add(self.totals), ..self };
         }
         let blocks = add(nothing(&self.totals)).values();
         let (mut totals, mut errors) = (self.totals.values(), self.errors);
@@ -39,7 +39,7 @@ impl<'k> Accumulators<'k> {
             *error = *error + (block - (sum - *total));
             *total = sum;
         }
-        Accumulators { totals: self.totals.with_values(totals), errors }
+        Sums { totals: self.totals.with_values(totals), errors }
     }
 
     pub(super) fn totals(self) -> Vec<Parts<'k>> {
@@ -51,9 +51,9 @@ impl<'k> Accumulators<'k> {
     }
 }
 
-impl<'k> Bundle<'k> for Accumulators<'k> {
+impl<'k> Bundle<'k> for Sums<'k> {
     fn map_values(&self, replace: &mut dyn FnMut(Value<'k>) -> Value<'k>) -> Self {
-        Accumulators { totals: self.totals.map_values(replace), errors: self.errors.map_values(replace) }
+        Sums { totals: self.totals.map_values(replace), errors: self.errors.map_values(replace) }
     }
 }
 

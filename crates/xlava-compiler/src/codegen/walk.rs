@@ -19,8 +19,8 @@ pub(super) fn distribute(k: &Kernel, distribution: Distribution, task: impl FnOn
 ///
 /// The last block steps back to end at the edge, over positions that are another's. Every block is then whole, so
 /// its addresses are one base plus constants.
-pub(super) struct Block {
-    start: Index,
+pub(crate) struct Block {
+    pub start: Index,
     /// Where the block would start if it did not step back.
     own: Index,
     extent: usize,
@@ -47,7 +47,7 @@ impl Block {
 }
 
 /// The positions that one lane takes in one step.
-pub(super) struct Run<'k> {
+pub(crate) struct Run<'k> {
     /// Consecutive, and always in range.
     pub positions: Vec<Index>,
     /// False past the end, where the positions repeat some that another lane has.
@@ -56,7 +56,7 @@ pub(super) struct Run<'k> {
 
 /// Lanes take `0..extent` in runs of `width` positions, which must divide it.
 #[derive(Clone, Copy)]
-pub(super) struct Walk {
+pub(crate) struct Walk {
     pub extent: usize,
     pub width: usize,
     pub lanes: usize,

@@ -16,6 +16,8 @@ use crate::schedule::{CostModel, KernelPlan, Problem};
 pub struct Candidates {
     /// At least two programs of one kernel each, with the same signature. The first is the compiler's own choice.
     pub programs: Vec<Program>,
+    /// The schedule of each, as text for people.
+    pub plans: Vec<String>,
     /// How many fusions came before this one.
     pub done: usize,
     /// How many there are in all.
@@ -32,7 +34,8 @@ pub(super) fn tune(jobs: &mut Jobs, choose: &mut Choose) {
     let fusions = found.iter().flatten().count();
     let tunable = jobs.emitted.iter_mut().zip(found).filter_map(|(own, found)| Some((own, found?)));
     for (done, (own, (kernels, programs))) in tunable.enumerate() {
-        let choice = choose(&Candidates { programs, done, fusions });
+        let plans = kernels.iter().map(|kernel| kernel.plan.to_string()).collect();
+        let choice = choose(&Candidates { programs, plans, done, fusions });
         if let Some(chosen) = kernels.into_iter().nth(choice) {
             *own = chosen;
         }

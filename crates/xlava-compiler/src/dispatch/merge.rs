@@ -16,7 +16,7 @@ use super::jobs::{Jobs, kernel};
 use super::persistent::{self, Arguments};
 use crate::Error;
 use crate::codegen::merged::{Batch, Form, Merged, Routine};
-use crate::schedule::CostModel;
+use crate::schedule::{CostModel, KernelPlan};
 
 /// A thunk is small if it takes no longer than this many empty dispatches.
 const SMALL: u64 = 4;
@@ -28,14 +28,14 @@ const LEVELS_PER_DISPATCH: u64 = 16;
 const LONG_TRIP: u64 = 64;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Recipe {
+pub(super) enum Recipe {
     Alone(usize),
     Merged(Merged),
 }
 
 struct Merger<'a, 'm> {
     program: &'a mut Program,
-    jobs: Jobs<'m>,
+    jobs: &'a mut Jobs<'m>,
     costs: CostModel,
     enabled: bool,
     /// The name and recipe of each of the program's kernels.
@@ -44,23 +44,28 @@ struct Merger<'a, 'm> {
     scratch: Option<AllocationId>,
 }
 
-/// Makes `body`, whose kernels are numbered as `jobs` are, the program's.
-pub(super) fn finish(program: &mut Program, body: Sequence, jobs: Jobs, enabled: bool) -> Result<(), Error> {
+/// Makes `body`, whose kernels are numbered as `jobs` are, the program's. Gives each kernel's recipe.
+pub(super) fn finish(
+    program: &mut Program,
+    body: Sequence,
+    jobs: &mut Jobs,
+    enabled: bool,
+) -> Result<Vec<Recipe>, Error> {
     let (kernels, ids, scratch) = Default::default();
     let costs = CostModel::of(jobs.target);
     let mut merger = Merger { program, jobs, costs, enabled, kernels, ids, scratch };
     merger.program.body = merger.sequence(body, None);
 
     let Merger { jobs, kernels, .. } = merger;
-    let kernel = |(name, recipe): (String, Recipe)| match recipe {
-        Recipe::Alone(job) => Ok(kernel(&name, &jobs.emitted[job].shader)),
+    let kernel = |(name, recipe): &(String, Recipe)| match recipe {
+        Recipe::Alone(job) => Ok(kernel(name, &jobs.emitted[*job].shader)),
         Recipe::Merged(merged) => {
             let shader = merged.emit(&jobs.emitted, jobs.module, jobs.target);
-            Ok(kernel(&name, &shader.map_err(|reason| Error::Internal(format!("`{name}`: {reason}")))?))
+            Ok(kernel(name, &shader.map_err(|reason| Error::Internal(format!("`{name}`: {reason}")))?))
         }
     };
-    program.kernels = kernels.into_par_iter().map(kernel).collect::<Result<_, Error>>()?;
-    Ok(())
+    program.kernels = kernels.par_iter().map(kernel).collect::<Result<_, Error>>()?;
+    Ok(kernels.into_iter().map(|(_, recipe)| recipe).collect())
 }
 
 impl Merger<'_, '_> {
@@ -105,7 +110,7 @@ impl Merger<'_, '_> {
     /// The thunks, to be run in order, that do `levels` in a single workgroup.
     fn persistent(&mut self, levels: &[Vec<Thunk>], footprint: Footprint, guard: Option<Slice>) -> Vec<Thunk> {
         let (target, mut arguments) = (self.jobs.target, Arguments::default());
-        let (blocks, counters) = persistent::flatten(&mut self.jobs, levels, &mut arguments);
+        let (blocks, counters) = persistent::flatten(self.jobs, levels, &mut arguments);
         let dispatch = self.costs.persistent_work;
         let round = footprint.work + footprint.dispatches * dispatch / LEVELS_PER_DISPATCH;
         let allowed = target.quirks.loop_budget.map_or(u64::MAX, |it| u64::from(it - 1) / (footprint.iterations + 1));
@@ -140,7 +145,7 @@ impl Merger<'_, '_> {
         let shares = self.enabled && (level.len() > 1 || guard.is_some());
         for thunk in level {
             match shares.then(|| self.jobs.part(&thunk)).flatten() {
-                Some(job) if self.work(job) <= SMALL * self.costs.dispatch => small.push((job, thunk)),
+                Some(job) if self.should_share(job) => small.push((job, thunk)),
                 Some(job) => groups.push(vec![(job, thunk)]),
                 None => thunks.push(self.alone(thunk)),
             }
@@ -166,6 +171,11 @@ impl Merger<'_, '_> {
             _ => self.horizontal(&group, guard),
         }));
         thunks
+    }
+
+    /// Matrix-vector products of any size gain too: they are brief and alike, and together they fill the device better.
+    fn should_share(&self, job: usize) -> bool {
+        self.work(job) <= SMALL * self.costs.dispatch || matches!(self.jobs.emitted[job].plan, KernelPlan::Gemv(_))
     }
 
     fn work(&self, job: usize) -> u64 {

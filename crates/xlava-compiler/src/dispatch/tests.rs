@@ -5,7 +5,7 @@ use xlava_program::{Program, ThunkKind, Trips};
 use xlava_target::Target;
 
 fn lower(text: &str) -> Program {
-    super::program(&Module::parse(text).unwrap(), &Target::named("lavapipe").unwrap(), false, None).unwrap()
+    super::program(&Module::parse(text).unwrap(), &Target::named("lavapipe").unwrap(), false, None, None).unwrap()
 }
 
 fn kinds(program: &Program) -> String {

@@ -15,11 +15,19 @@ pub(super) struct Tree {
     inputs: Vec<(InstructionId, usize)>,
     /// The terms of the longest reduction whose results it maps one to one, or zero.
     pub reduced_terms: usize,
-    /// Whether it is an epilogue: it maps, one to one, a product or a reduction that nothing else needs, or the sum of
-    /// the few parts that one was cut into.
-    pub is_epilogue: bool,
+    /// What it maps one to one, if nothing else needs that.
+    pub epilogue_of: Option<Producer>,
     /// The product of the terms of the short reductions on its longest path. Each writes out all below it once for each term.
     unrolled: usize,
+}
+
+/// What an epilogue follows.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub(super) enum Producer {
+    /// The sum of the few parts that a product or a reduction was cut into. Storing it takes a kernel.
+    Parts,
+    /// A product or a reduction, whose kernel can store the epilogue in its place.
+    Kernel,
 }
 
 /// A tree with more inputs than this is dear enough already.
@@ -91,8 +99,12 @@ pub(super) fn trees(module: &Module, body: &Computation, costs: &CostModel) -> I
                 if is_as_large {
                     tree.reduced_terms = tree.reduced_terms.max(from.reduced_terms);
                 }
-                let finishes = joins_parts || is_as_large && keeps_each_element(&it.op);
-                tree.is_epilogue |= finishes && users[operand].len() == 1 && (from.is_epilogue || leads(operand));
+                let producer = if leads(operand) { Some(Producer::Kernel) } else { from.epilogue_of };
+                if users[operand].len() == 1 && joins_parts {
+                    tree.epilogue_of = tree.epilogue_of.max(producer.and(Some(Producer::Parts)));
+                } else if users[operand].len() == 1 && is_as_large && keeps_each_element(&it.op) {
+                    tree.epilogue_of = tree.epilogue_of.max(producer);
+                }
             }
             let inlinable = it.operands.iter().map(|&operand| &trees[operand]).filter(|tree| !tree.is_too_unrolled());
             tree.unrolled = inlinable.map(|tree| tree.unrolled).fold(1, usize::max);

@@ -9,12 +9,12 @@ use xlava_hlo::{Computation, ComputationId, Instruction, InstructionId, Instruct
 use xlava_kernel::Index;
 use xlava_target::Target;
 
-use super::cost::{self, Tree};
-use crate::analysis::Intrinsic;
+use super::cost::{self, Producer, Tree};
 use crate::analysis::cost::operations;
 use crate::analysis::{
     Attention, Method, Need, Point, Reduction, Unknowns, axes_of, count, dims, keeps_each_element, pick,
 };
+use crate::analysis::{AttentionOutput, Intrinsic};
 use crate::schedule::CostModel;
 
 // Bounds on a kernel, which keep the driver's compile time and our own in check.
@@ -43,6 +43,7 @@ pub(super) enum Role {
 pub(super) fn role(body: &Computation, it: &Instruction) -> Role {
     match &it.op {
         op if matches!(op, Op::Scatter { .. }) || Intrinsic::of(op).is_some() => Role::Root,
+        op if AttentionOutput::of(op).is_some() => Role::Root,
         Op::Constant(literal) if literal.shape().element_count() > 1 => Role::Outside,
         Op::GetTupleElement(_) if Reduction::of(body, &body[it.operands[0]]).is_none() => Role::Outside,
         Op::Parameter(_) | Op::Tuple | Op::Bitcast | Op::Copy | Op::OptBarrier | Op::AfterAll | Op::AddDependency => {
@@ -125,12 +126,8 @@ struct Use {
 struct Sweep<'a> {
     module: &'a Module,
     body: &'a Computation,
-    target: &'a Target,
     costs: CostModel,
     merge: bool,
-    users: InstructionMap<Vec<InstructionId>>,
-    /// What an attention's kernel computes on the way to its scores.
-    scoring: FxHashSet<InstructionId>,
     is_entry: bool,
     trees: InstructionMap<Tree>,
     /// The values that something updates in place.
@@ -154,11 +151,8 @@ pub(super) fn placements(
     let mut sweep = Sweep {
         module,
         body,
-        target,
         costs,
         merge,
-        users: body.users(),
-        scoring: FxHashSet::default(),
         is_entry: id == module.entry_id(),
         trees: cost::trees(module, body, &costs),
         updated: body.instructions().iter().flat_map(|it| &it.operands[..updated_operands(it)]).copied().collect(),
@@ -194,7 +188,6 @@ impl Sweep<'_> {
             Op::Constant(_) => true,
             Op::GetTupleElement(_) => !stored,
             _ if !self.merge => false,
-            _ if self.scoring.contains(&id) => true,
             _ if self.trees[id].is_free() && self.fits(it, &uses) => true,
             _ => !stored && self.admit(id, &mut uses),
         };
@@ -221,13 +214,14 @@ impl Sweep<'_> {
     fn find_host(&mut self, id: InstructionId, uses: &mut Vec<Use>) -> Option<InstructionId> {
         let root = self.first_needed[id];
         uses.retain(|used| self.groups[used.group].root == root);
-        let ([used], leader) = (&uses[..], &self.body[root]) else { return None };
-        let (group, whole) = (used.group, self.body[id].shape.as_array()?.dims());
+        let (leader, whole) = (&self.body[root], self.body[id].shape.as_array()?.dims());
+        let group = uses.iter().find(|used| used.at == Unknowns::any_point(whole) && used.arm == 0)?.group;
+        // The sum of some parts has no kernel of its own to go to, so it may be computed at other places too.
+        let is_simple = uses.len() == 1 || self.trees[id].epilogue_of == Some(Producer::Parts);
         let is_plain = role(self.body, leader) == Role::Element && updated_operands(leader) == 0;
-        let matches =
-            leader.shape.as_array()?.dims() == whole && used.at == Unknowns::any_point(whole) && used.arm == 0;
+        let matches = leader.shape.as_array()?.dims() == whole;
         let has_room = self.groups[group].outputs < MOST_OUTPUTS && updated_operands(&self.body[id]) == 0;
-        (is_plain && matches && has_room && self.admit(id, uses)).then(|| {
+        (is_simple && is_plain && matches && has_room && self.admit(id, uses)).then(|| {
             self.groups[group].outputs += 1;
             root
         })
@@ -269,21 +263,15 @@ impl Sweep<'_> {
         let it = &self.body[id];
         self.groups[used.group].operations += self.code_size(it);
         let Some(mut needs) = self.unknowns.needs(self.body, it, &used.at) else { return self.store(&it.operands) };
-        if Reduction::of(self.body, it).is_some_and(|reduction| reduction.method() == Method::Gemm) {
-            // A tile reads each factor once for all its results.
-            for need in &mut needs {
-                let once = count(dims(&self.body[need.operand].shape)) as f64 / used.times;
-                need.times = (need.times / f64::from(self.costs.factor_reuse)).max(once);
-            }
-            // The softmax is then never read, and the kernel needs each score once.
-            let attention = Attention::find(self.module, self.body, &self.users, it, self.target);
-            if let Some(attention) = attention.filter(|_| self.merge && !self.scoring.contains(&id)) {
-                let scores = attention.scoring()[0];
-                let whole = dims(&self.body[scores].shape);
-                let each = Need::once(scores, self.unknowns.fresh_point(whole));
-                needs[attention.weights as usize] = Need { times: count(whole) as f64 / used.times, ..each };
-                self.scoring.extend(attention.scoring());
-            }
+        let factors = match (Attention::of(self.body, it), Reduction::of(self.body, it)) {
+            (Some(attention), _) => attention.factor_positions(),
+            (_, Some(reduction)) if reduction.method() == Method::Gemm => 0..needs.len(),
+            _ => 0..0,
+        };
+        // A tile reads each factor once for all its results.
+        for need in &mut needs[factors] {
+            let once = count(dims(&self.body[need.operand].shape)) as f64 / used.times;
+            need.times = (need.times / f64::from(self.costs.factor_reuse)).max(once);
         }
         self.pass_on(it, used, needs);
     }
@@ -400,9 +388,14 @@ impl Sweep<'_> {
     fn is_cheaper_inlined(&self, id: InstructionId, uses: &[Use]) -> bool {
         let it = &self.body[id];
         let (size, times) = (count(dims(&it.shape)) as f64, uses.iter().map(|used| used.times).sum::<f64>());
-        // An epilogue is stored in place of its product, for nothing. Else a residual stream would be summed afresh for
-        // each layer.
-        if self.trees[id].is_epilogue && (uses.len() > 1 || times > size) {
+        let is_shared = match self.trees[id].epilogue_of {
+            None => false,
+            Some(Producer::Kernel) => uses.len() > 1 || times > size,
+            // One kernel may sum the parts at a few places, as a normalisation or a rotation does, to spare a dispatch.
+            Some(Producer::Parts) => uses.iter().any(|used| used.group != uses[0].group || used.times > size),
+        };
+        // Otherwise a residual stream would be summed afresh for each layer.
+        if is_shared {
             return false;
         }
         let [load, store] = [self.costs.load, self.costs.store].map(|cost| cost::access(it, cost) as f64);

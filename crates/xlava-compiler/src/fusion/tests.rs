@@ -96,7 +96,7 @@ fn so_is_one_whose_products_are_cut_into_parts() {
     let module = Module::parse(&format!("{REDUCERS} ENTRY main {{ zero = f32[] constant(0) {inputs} {layers} }}"));
     let fused = optimize(&module.unwrap(), &Target::named("portable").unwrap(), &Options::default()).unwrap();
     let fusions = Vec::from_iter(fused.entry().instructions().iter().filter(|it| matches!(it.op, Op::Fusion(_))));
-    assert!(fusions.iter().any(|it| it.shape.to_string() == "f32[6,768]"), "{fused}");
+    assert!(fusions.iter().any(|it| it.shape.to_string() == "f32[2,768]"), "{fused}");
     assert!(fusions.iter().all(|it| it.operands.len() <= 3), "{fused}");
 }
 

@@ -14,7 +14,6 @@ use crate::analysis::Intrinsic;
 pub(crate) fn run(module: &mut Module, target: &Target) -> Result<(), Error> {
     let is_ordered = |it: &Instruction| matches!(it.op, Op::Scatter { .. } | Op::Sort { .. } | Op::ReduceWindow { .. });
     for id in module.post_order() {
-        module[id].instructions().iter().try_for_each(refuse_reserved)?;
         if !module[id].instructions().iter().any(is_ordered) {
             continue;
         }
@@ -37,13 +36,14 @@ pub(crate) fn run(module: &mut Module, target: &Target) -> Result<(), Error> {
 }
 
 /// The emitters trust an intrinsic's shapes, so only the compiler may make one.
-fn refuse_reserved(it: &Instruction) -> Result<(), Error> {
-    match &it.op {
-        Op::CustomCall(call) if call.target.starts_with(Intrinsic::PREFIX) => Err(Error::unsupported(
-            it,
-            format_args!("the targets that begin with `{}` are reserved", Intrinsic::PREFIX),
-        )),
-        _ => Ok(()),
+pub(crate) fn refuse_intrinsics(module: &Module) -> Result<(), Error> {
+    let is_reserved =
+        |it: &&Instruction| matches!(&it.op, Op::CustomCall(call) if call.target.starts_with(Intrinsic::PREFIX));
+    match module.computations().iter().flat_map(|body| body.instructions()).find(is_reserved) {
+        Some(it) => {
+            Err(Error::unsupported(it, format!("the targets that begin with `{}` are reserved", Intrinsic::PREFIX)))
+        }
+        None => Ok(()),
     }
 }
 

@@ -38,10 +38,6 @@ impl ExcessPrecision {
 
     fn widen(&self, module: &mut Module, id: ComputationId) -> Result<(), Error> {
         let body = &module[id];
-        // Attention is recognised by its exact form, and keeps its scores in f32 as it is.
-        if body.instructions().iter().filter(|it| matches!(it.op, Op::Dot(_))).count() > 1 {
-            return Ok(());
-        }
         let root = &body[body.root()];
         let is_stored = |id: InstructionId| id == body.root() || (root.op == Op::Tuple && root.operands.contains(&id));
         let unrounded = body.iter().map(|(id, it)| !is_stored(id) && is_arithmetic(it) && self.0.contains(&it.name));

@@ -3,7 +3,7 @@
 use xlava_target::Target;
 
 use super::reduce::{COLUMN_TEAMS, Direction, LARGEST_WORKGROUP};
-use super::{on_gpu, parallelism};
+use super::{floor_power_of_two, gemv, on_gpu, parallelism};
 use crate::analysis::suits_tiles;
 
 /// The most terms that one invocation sums in a row. More would approach a driver's loop budget.
@@ -29,6 +29,12 @@ const AFFORDABLE_SOFTWARE_STEPS: usize = 1024;
 const RESULTS_PER_INVOCATION: usize = 16;
 /// Split-K leaves each part at least this deep.
 const SHALLOWEST_PART: usize = 512;
+
+/// A matrix-vector product whose matrix is contiguous along N has about this many invocations for each column.
+const GEMV_INVOCATIONS_PER_COLUMN: usize = 2;
+const SHALLOWEST_GEMV_PART: usize = 256;
+/// The sum of this many parts is left to whichever kernel needs it, and so costs no dispatch.
+const INLINE_PARTS: usize = 8;
 
 /// The parts for each of `results` reductions of `terms` terms.
 pub(crate) fn reduction_parts(target: &Target, results: usize, terms: usize, direction: Direction) -> usize {
@@ -62,6 +68,13 @@ pub(crate) struct ProductSize {
 /// The parts for split-K.
 pub(crate) fn product_parts(target: &Target, size: ProductSize) -> usize {
     let ProductSize { results, m, n, k, direction } = size;
+    if gemv::suits(target, m, n, k) && direction == Direction::Column {
+        let invocations = GEMV_INVOCATIONS_PER_COLUMN * results / m.min(n).max(1);
+        let idle = floor_power_of_two((parallelism(target) / invocations.max(1)).min(k / SHALLOWEST_GEMV_PART));
+        let to_fill_the_device = if idle > MIN_USEFUL_SPLIT * INLINE_PARTS { idle } else { idle.min(INLINE_PARTS) };
+        let to_bound_the_loop = k.div_ceil(gemv::FEWEST_K_LANES * LONGEST_CHAIN);
+        return to_fill_the_device.max(to_bound_the_loop);
+    }
     if !suits_tiles(m, n, k) {
         return reduction_parts(target, results, k, direction);
     }

@@ -16,6 +16,9 @@ pub(crate) const VECTOR: usize = VECTOR_BYTES / 4;
 /// About how many operations the unrolled body of a loop may hold.
 pub(crate) const UNROLLED_OPERATIONS: usize = 400;
 
+/// The most values that an invocation reads back from shared memory in one round of an exchange among lanes.
+pub(crate) const LARGEST_RADIX: usize = 16;
+
 /// A smaller workgroup would leave lanes of any GPU's subgroup idle.
 pub(super) const SMALLEST_WORKGROUP: usize = 32;
 

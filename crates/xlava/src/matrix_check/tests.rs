@@ -58,16 +58,8 @@ fn check_with_narrow_sums(client: &Client, form: MatrixUnit) -> Result<(), Failu
 fn every_form_of_every_named_target_has_a_probe_that_uses_it() {
     for target in Target::names().filter_map(Target::named) {
         for form in target.features.matrices.iter() {
-            match Probe::new(form, &target) {
-                Ok(probe) => assert_eq!(Vec::from_iter(probe.with_matrices.features().matrices.iter()), [form]),
-                Err(failure) => {
-                    // A form that has no probe must be one that no program gets.
-                    let text = probe::products(ElementType::BF16, ElementType::F32).replace("136", "4096");
-                    let large = probe::compile(&text, &target, target.features.matrices).unwrap();
-                    let is_used = large.features().matrices.iter().any(|used| used == form);
-                    assert!(form.input == MatrixInput::Bf16 && !is_used, "{form} on {}: {failure}", target.name);
-                }
-            }
+            let probe = Probe::new(form, &target).unwrap();
+            assert_eq!(Vec::from_iter(probe.with_matrices.features().matrices.iter()), [form]);
         }
     }
 }

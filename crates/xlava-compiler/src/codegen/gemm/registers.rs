@@ -1,70 +1,85 @@
-//! The schedule for software drivers: one vector of lanes along the columns, a block of sums in registers, and no
-//! shared memory. Every lane needs the same left factors, so they are loaded once for all.
+//! The GEMM for software drivers: one subgroup along N, a block of accumulators in registers, and no shared memory.
+//! Every lane needs the same left factors, so they are loaded once for all.
 
 use xlava_kernel::{Element, Index, Kernel};
 
-use super::{Matrix, Product, Sums, outer_product};
+use super::epilogue::Epilogue;
+use super::loader::Operand;
+use super::mma::{Accumulators, outer_product};
+use crate::analysis::{Gemm, count};
+use crate::codegen::elemental::Elemental;
 use crate::codegen::walk::{Block, Run};
 use crate::schedule::gemm::RegisterLoop;
 
-pub(super) fn emit(product: &Product, height: usize, vectors: usize, mainloop: RegisterLoop) {
-    let (k, [rows, columns], threads) = (product.elemental.k, product.extents, mainloop.threads);
-    let lanes = threads.count;
-    let grid = [product.batches, columns.div_ceil(vectors * lanes), rows.div_ceil(height)];
-    k.launch(grid.iter().product(), threads, |workgroup, lane| {
+pub(super) fn emit<'k>(elemental: &Elemental<'k>, gemm: &Gemm<'k>, height: usize, vectors: usize, plan: RegisterLoop) {
+    let (k, lanes) = (elemental.k, plan.threads.count);
+    let grid = [gemm.batch, gemm.n.div_ceil(vectors * lanes), gemm.m.div_ceil(height)];
+    k.launch(count(&grid), plan.threads, |workgroup, lane| {
         let place = workgroup.delinearize(&grid);
-        let (batch, down, across) =
-            (&place[0], Block::new(&place[2], height, rows, 1), Block::new(&place[1], vectors * lanes, columns, 1));
-        let own_rows: Vec<_> = (0..height).map(|row| down.run(k, row, 1)).collect();
-        let own_columns: Vec<_> = (0..vectors).map(|turn| across.run(k, &lane + turn * lanes, 1)).collect();
+        let batch = &place[0];
+        let down = Block::new(&place[2], height, gemm.m, 1);
+        let across = Block::new(&place[1], vectors * lanes, gemm.n, 1);
+        let rows = Vec::from_iter((0..height).map(|row| down.run(k, row, 1)));
+        let columns = Vec::from_iter((0..vectors).map(|turn| across.run(k, &lane + turn * lanes, 1)));
 
-        let sums = multiply(
-            mainloop,
-            [&product.matrix(0, batch), &product.matrix(1, batch)],
-            [&own_rows, &own_columns],
-            &lane,
-        );
-        for (row, sums) in own_rows.iter().zip(sums) {
-            for (run, sums) in own_columns.iter().zip(sums.chunks(1)) {
-                k.when(row.counts & run.counts, || product.write(batch, &row.positions[0], &run.positions[0], sums));
+        let lhs = Operand { elemental, matrix: gemm.lhs(batch), element: gemm.accumulator };
+        let rhs = Operand { elemental, matrix: gemm.rhs(batch), element: gemm.accumulator };
+        let acc = Multiplier { k, plan, lane }.multiply(&lhs, &rows, &rhs, &columns);
+
+        let epilogue = Epilogue { elemental, gemm, batch };
+        for (row, results) in rows.iter().zip(acc) {
+            for (column, result) in columns.iter().zip(results) {
+                k.when(row.counts & column.counts, || {
+                    epilogue.write(&row.positions[0], &column.positions[0], &[result])
+                });
             }
         }
     });
 }
 
-/// The sums for some rows, which are the same in every lane, and some columns.
-pub(super) fn multiply<'k>(
-    mainloop: RegisterLoop,
-    matrices: [&Matrix<'_, 'k>; 2],
-    own: [&[Run]; 2],
-    lane: &Index,
-) -> Sums<'k> {
-    let (k, depth) = (matrices[0].elemental.k, matrices[0].extents[1]);
-    let factors = |side: usize, step: Index| {
-        own[side].iter().map(|run| matrices[side].factor(&run.positions[0], &step)).collect()
-    };
-    let add = |sums, first: Index, steps: usize| {
-        add_products(k, mainloop, sums, lane, steps, |step| factors(0, &first + step), |step| factors(1, &first + step))
-    };
-    let (unroll, zeros) = (mainloop.unroll, vec![vec![matrices[0].zero(); own[1].len()]; own[0].len()]);
-    let sums = k.fold(depth / unroll, zeros, |round, sums| add(sums, round * unroll, unroll));
-    k.fold(depth % unroll, sums, |step, sums| add(sums, step + depth / unroll * unroll, 1))
+/// Multiplies left factors that are the same in every lane by right ones that are each lane's own.
+pub(crate) struct Multiplier<'k> {
+    pub k: &'k Kernel,
+    pub plan: RegisterLoop,
+    pub lane: Index,
 }
 
-/// Adds the outer product of each step's factors. Those on the left are the same in every lane.
-pub(super) fn add_products<'k>(
-    k: &'k Kernel,
-    mainloop: RegisterLoop,
-    sums: Sums<'k>,
-    lane: &Index,
-    steps: usize,
-    left: impl Fn(Index) -> Vec<Element<'k>>,
-    right: impl Fn(usize) -> Vec<Element<'k>>,
-) -> Sums<'k> {
-    // Each lane loads one step's factors, and hands them to the others when that step comes.
-    let spread = mainloop.broadcasts.then(|| left(lane.within(steps)));
-    (0..steps).fold(sums, |sums, step| {
-        let left = spread.as_ref().map_or_else(|| left(step.into()), |spread| k.broadcast(spread, step));
-        outer_product(sums, &left, &right(step))
-    })
+impl<'k> Multiplier<'k> {
+    /// The whole products of some rows of `lhs` and some columns of `rhs`.
+    pub(crate) fn multiply(
+        &self,
+        lhs: &Operand<'_, 'k>,
+        rows: &[Run],
+        rhs: &Operand<'_, 'k>,
+        columns: &[Run],
+    ) -> Accumulators<Element<'k>> {
+        let factors = |operand: &Operand<'_, 'k>, owned: &[Run], step: Index| {
+            Vec::from_iter(owned.iter().map(|run| operand.factor(&run.positions[0], &step)))
+        };
+        let add = |acc, first: Index, steps: usize| {
+            let (lhs, rhs) = (|step| factors(lhs, rows, &first + step), |step| factors(rhs, columns, &first + step));
+            self.add_products(acc, steps, lhs, rhs)
+        };
+        let (depth, unroll) = (lhs.matrix.k, self.plan.unroll);
+        let zeros = vec![vec![lhs.zero(); columns.len()]; rows.len()];
+        let acc = self.k.fold(depth / unroll, zeros, |round, acc| add(acc, round * unroll, unroll));
+        self.k.fold(depth % unroll, acc, |step, acc| add(acc, step + depth / unroll * unroll, 1))
+    }
+
+    /// Adds the outer product of each step's factors. There are no more `steps` than the plan unrolls.
+    pub(crate) fn add_products(
+        &self,
+        mut acc: Accumulators<Element<'k>>,
+        steps: usize,
+        lhs: impl Fn(Index) -> Vec<Element<'k>>,
+        rhs: impl Fn(usize) -> Vec<Element<'k>>,
+    ) -> Accumulators<Element<'k>> {
+        // Each lane loads one step's factors, and hands them to the others when that step comes.
+        let own = self.plan.broadcasts.then(|| lhs(self.lane.within(steps)));
+        for step in 0..steps {
+            let left = own.as_ref().map_or_else(|| lhs(step.into()), |own| self.k.broadcast(own, step));
+            acc = outer_product(acc, &left, &rhs(step), Element::mul_add);
+        }
+        acc
+    }
 }

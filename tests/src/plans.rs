@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
 use xlava_compiler::{Options, compile_choosing};
-use xlava_eval::{Tolerance, compare, evaluate};
+use xlava_eval::{Tolerance, Value, compare, evaluate};
 use xlava_hlo::Module;
 use xlava_target::Target;
 
@@ -13,7 +13,7 @@ use crate::device::{self, Variant};
 use crate::inputs::Inputs;
 use crate::{programs, trial};
 
-/// Programs, and what some of their plans must say with the GPU schedules. A device may lack matrices for a type.
+/// Programs, and what some of their plans must say with the GPU schedules.
 const CASES: [(&str, &[&str]); 9] = [
     ("dot/large_tiles", &["tile=128x128x16 stages=1", "tile=64x64x16 stages=2", "tile=32x32x16"]),
     ("dot/large_tiles_f16", &["tile=128x128"]),
@@ -23,7 +23,7 @@ const CASES: [(&str, &[&str]); 9] = [
     ("attention/sliding_window", &["tile=64x32", "tile=32x"]),
     ("reduce/softmax", &["row-reduce"]),
     ("reduce/columns", &["column-reduce"]),
-    ("elementwise/gelu", &["loop vector=1", "loop vector=4"]),
+    ("models/training_step", &["loop vector=1", "loop vector=4"]),
 ];
 
 pub(crate) fn trials() -> Vec<Trial> {
@@ -38,18 +38,24 @@ pub(crate) fn trials() -> Vec<Trial> {
         trials.push(trial(format!("plans::{name}::staged_as_stored"), move || {
             let mut target = Variant::Gpu.target()?;
             target.tuning.transposing_matrix_loads = true;
-            check(name, target, &[])
+            let (module, arguments) = load(name)?;
+            device::check(&module, &arguments, &target, &Options::default(), Tolerance::usual_for)
         }));
     }
     trials
+}
+
+fn load(name: &str) -> Result<(Module, Vec<Value>)> {
+    let module = Module::parse(&std::fs::read_to_string(programs::path(&format!("{name}.hlo")))?)?;
+    let arguments = Inputs::Ordinary.arguments(&module, &mut fastrand::Rng::with_seed(0));
+    Ok((module, arguments))
 }
 
 /// Runs the program with each fusion's first plan, then with each one's second, and so on.
 fn check(name: &str, mut target: Target, wanted: &[&str]) -> Result<()> {
     // Any fusion is then worth tuning.
     target.tuning.dispatch_cost = 0;
-    let module = Module::parse(&std::fs::read_to_string(programs::path(&format!("{name}.hlo")))?)?;
-    let arguments = Inputs::Ordinary.arguments(&module, &mut fastrand::Rng::with_seed(0));
+    let (module, arguments) = load(name)?;
     let expected = evaluate(&module, &arguments)?.into_leaves();
 
     let mut tried = BTreeSet::new();

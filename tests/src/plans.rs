@@ -23,7 +23,7 @@ const CASES: [(&str, &[&str]); 9] = [
     ("attention/sliding_window", &["tile=64x32", "tile=32x"]),
     ("reduce/softmax", &["row-reduce"]),
     ("reduce/columns", &["column-reduce"]),
-    ("models/training_step", &["loop vector=1", "loop vector=4"]),
+    ("elementwise/whole_vectors", &["loop vector=1", "loop vector=4"]),
 ];
 
 pub(crate) fn trials() -> Vec<Trial> {

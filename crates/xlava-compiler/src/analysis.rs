@@ -4,6 +4,7 @@ mod attention;
 mod comparator;
 mod contraction;
 pub(crate) mod cost;
+mod epilogue;
 mod gemm;
 mod indexing;
 mod intrinsic;
@@ -14,6 +15,7 @@ mod trace;
 pub(crate) use self::attention::{Attention, AttentionOutput, AttentionSize, Factors, MASK_BLOCK};
 pub(crate) use self::comparator::is_consistent;
 pub(crate) use self::contraction::{Contraction, Side, suits_tiles};
+pub(crate) use self::epilogue::Epilogue;
 pub(crate) use self::gemm::{Axis, Gemm, Matrix};
 pub(crate) use self::indexing::{
     Point, Read, count, dims, joined, moved, pick, place, reinterpreted, reshape, update_origin, updated,

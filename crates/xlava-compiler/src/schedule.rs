@@ -92,7 +92,9 @@ impl KernelPlan {
                 IntrinsicKind::SortBlocks | IntrinsicKind::MergeBlocks => Self::Sort(SortPlan::new(problem, intrinsic)),
             };
         }
-        if let Some(attention) = Attention::of(problem.body, root) {
+        if problem.kind == FusionKind::Custom
+            && let Some((_, attention)) = Attention::find(problem.body)
+        {
             return Self::Attention(AttentionPlan::new(problem, &attention));
         }
         match &root.op {
@@ -138,9 +140,8 @@ impl KernelPlan {
                 own.chain(gemm_plans().filter(|_| problem.kind == FusionKind::Output)).collect()
             }
             Self::Attention(_) => {
-                let attention = Attention::of(problem.body, &problem.body[problem.body.root()]);
-                let plans = AttentionPlan::alternatives(problem, &attention.expect("the default plan found it"));
-                plans.into_iter().map(Self::Attention).collect()
+                let (_, attention) = Attention::find(problem.body).expect("the default plan found it");
+                AttentionPlan::alternatives(problem, &attention).into_iter().map(Self::Attention).collect()
             }
             // Sorts and scans were cut into steps for just these plans.
             Self::Transpose(_) | Self::Scatter(_) | Self::Sort(_) | Self::Scan(_) => Vec::new(),

@@ -103,6 +103,7 @@ fn evaluate_float(op: Pure, ty: Type, operands: &[f64]) -> Option<u64> {
         (Pure::Abs, &[x]) => x.abs(),
         (Pure::Sqrt, &[x]) => x.sqrt(),
         (Pure::InverseSqrt, &[x]) => 1.0 / x.sqrt(),
+        (Pure::Exp2, &[x]) => x.exp2(),
         (Pure::Floor, &[x]) => x.floor(),
         (Pure::Ceil, &[x]) => x.ceil(),
         (Pure::RoundEven, &[x]) => x.round_ties_even(),

@@ -49,6 +49,8 @@ pub(crate) enum Pure {
     Abs,
     Sqrt,
     InverseSqrt,
+    /// The driver's own, which is loose.
+    Exp2,
     Floor,
     Ceil,
     RoundEven,

@@ -52,7 +52,7 @@ pub use error::Error;
 pub use index::Index;
 pub use launch::Threads;
 pub use memory::Buffer;
-pub use parts::Crew;
+pub use parts::Assignment;
 pub use shared::Shared;
 pub use spirv::Shader;
 pub use types::{MatrixOrder, MatrixRole, Type};

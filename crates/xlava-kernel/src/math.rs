@@ -18,7 +18,7 @@ mod trigonometry;
 
 pub use self::complex::Complex;
 pub use self::exact::{fmod, maximum, minimum, round_away, round_even};
-pub use self::exponential::{cosh, exp, expm1, logistic, sinh, tanh};
+pub use self::exponential::{coarse_exp, cosh, exp, expm1, logistic, sinh, tanh};
 pub use self::logarithm::{acosh, asinh, atanh, log, log1p};
 pub use self::power::{cbrt, pow};
 pub use self::special::erf;

@@ -5,7 +5,7 @@ use crate::{Index, Kernel, Shader, Threads, Type, Value};
 
 /// The invocations that run a part.
 #[derive(Clone)]
-pub struct Crew {
+pub struct Assignment {
     /// How many workgroups they form. If the part has more, they take them in turns.
     pub workgroups: usize,
     /// Which of those this one is.
@@ -26,7 +26,7 @@ pub(crate) struct Part {
     stores: NodeId,
     /// The invocations of a workgroup that have work of their own.
     width: usize,
-    crew: Crew,
+    assignment: Assignment,
     cooperates: bool,
 }
 
@@ -47,25 +47,26 @@ impl Kernel {
     /// Builds a part. `build` must make the calls that made `alone`, whose threads must divide this kernel's.
     ///
     /// No load is shared with another part or moved out of this one, so it sees what earlier parts stored.
-    pub fn part(&self, alone: &Shader, arguments: Vec<Index>, crew: Crew, build: impl FnOnce()) {
+    pub fn part(&self, alone: &Shader, arguments: Vec<Index>, assignment: Assignment, build: impl FnOnce()) {
         let width = alone.width_among(self.grid.get().threads as usize);
         // Invocations beyond the width must reach the barriers too, so they mirror the first ones and store nothing.
-        let stores = self.below(&crew.thread, width).id;
+        let stores = self.below(&assignment.thread, width).id;
         let Shader { subgroup_size, cooperates, .. } = *alone;
         let number = self.state.borrow().function.blocks.len();
-        self.part.replace(Some(Part { number, arguments, subgroup_size, stores, width, crew, cooperates }));
+        self.part.replace(Some(Part { number, arguments, subgroup_size, stores, width, assignment, cooperates }));
         self.either(self.boolean(true), build, || ());
         self.part.replace(None);
     }
 
     /// What [`Kernel::launch`] does within `part`.
     pub(crate) fn launch_part(&self, part: Part, workgroups: usize, threads: Threads, body: impl FnOnce(Index, Index)) {
-        let (Crew { workgroups: crews, workgroup, thread }, invocations) = (&part.crew, workgroups * threads.count);
-        self.repeat(invocations.div_ceil(part.width * crews), |turn| {
-            let invocation = (turn * *crews + workgroup) * part.width + thread % part.width;
+        let (Assignment { workgroups: assigned, workgroup, thread }, invocations) =
+            (&part.assignment, workgroups * threads.count);
+        self.repeat(invocations.div_ceil(part.width * assigned), |turn| {
+            let invocation = (turn * *assigned + workgroup) * part.width + thread % part.width;
             let (group, thread) = (&invocation / threads.count, &invocation % threads.count);
             self.when(self.below(&group, workgroups), || body(group.within(workgroups), thread));
-            if part.cooperates && invocations > part.width * crews {
+            if part.cooperates && invocations > part.width * assigned {
                 self.barrier();
             }
         });

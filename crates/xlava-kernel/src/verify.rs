@@ -156,7 +156,7 @@ fn pure_is_well_typed(op: Pure, operands: &[Type], ty: Type) -> bool {
         (Bitcast, &[from]) => is_number(from) && is_storable(ty) && from.bits() == ty.bits(),
         (Select, &[Bool, then, otherwise]) => ty.is_scalar() && then == ty && otherwise == ty,
         (Not, [Bool]) => ty == Bool,
-        (MulAdd, [_, _, _]) | (Negate | Abs | Sqrt | InverseSqrt | Floor | Ceil | RoundEven, [_]) => {
+        (MulAdd, [_, _, _]) | (Negate | Abs | Sqrt | InverseSqrt | Exp2 | Floor | Ceil | RoundEven, [_]) => {
             has_own_type && ty.is_float()
         }
         (CountOnes | HighestBit, [U32]) | (MulHigh, [U32, U32]) => ty == U32,

@@ -131,6 +131,11 @@ impl<'a> Attention<'a> {
         Some(Attention { body, output, function, live, masked, products, values, side_inputs, size })
     }
 
+    /// The call that a fusion holds, and where it is.
+    pub(crate) fn find(body: &'a Computation) -> Option<(InstructionId, Self)> {
+        body.iter().find_map(|(id, it)| Some((id, Self::of(body, it)?)))
+    }
+
     /// Where the queries, keys and values are among the operands.
     pub(crate) fn factor_positions(&self) -> Range<usize> {
         2..2 + self.factors().count()

@@ -1,21 +1,17 @@
 //! A fusion seen as a GEMM: whatever feeds a dot or a convolution, the product itself, and an epilogue on each result.
 
-use xlava_hlo::{Computation, InstructionId, Op};
+use xlava_hlo::Computation;
 use xlava_kernel::Index;
 use xlava_shape::ElementType;
 
-use super::{
-    Contraction, Method, Point, Read, Reduction, Side, Trace, Unknowns, count, dims, keeps_each_element, pick, reshape,
-};
+use super::{Contraction, Epilogue, Method, Point, Read, Reduction, Side, Trace, Unknowns, count, dims};
 
 /// A batch of M × K by K × N products. The operands are in the order that makes N run along the result's memory.
 pub(crate) struct Gemm<'a> {
     body: &'a Computation,
     /// The dot or convolution.
-    pub hero: InstructionId,
     pub reduction: Reduction<'a>,
-    /// The instructions that carry a result to the root, in order.
-    epilogue: Vec<InstructionId>,
+    pub epilogue: Epilogue<'a>,
     /// The hero's operand that has the rows.
     pub rows_from: Side,
     pub accumulator: ElementType,
@@ -102,35 +98,20 @@ impl<'a> Gemm<'a> {
         let reductions = needed.filter_map(|(id, it)| Some((id, Reduction::of(body, it)?)));
         let mut heroes = reductions.filter(|(_, reduction)| reduction.method() != Method::Inline);
         let (Some((hero, reduction)), None) = (heroes.next(), heroes.next()) else { return None };
-
-        let mut toward_root = body.table(None);
-        for (id, it) in body.iter().rev() {
-            let reaches_root = id == body.root() || toward_root[id].is_some();
-            if reaches_root && keeps_each_element(&it.op) {
-                it.operands.iter().for_each(|&operand| toward_root[operand] = Some(id));
-            }
-        }
-        let reaches_root = hero == body.root() || toward_root[hero].is_some();
-        if !reaches_root || trace.points(hero).len() != 1 {
+        if trace.points(hero).len() != 1 {
             return None;
         }
-        let epilogue = std::iter::successors(toward_root[hero], |&id| toward_root[id]).collect();
-        Gemm::new(body, hero, reduction, epilogue)
+        Gemm::new(body, reduction, Epilogue::of(body, hero)?)
     }
 
-    fn new(
-        body: &'a Computation,
-        hero: InstructionId,
-        reduction: Reduction<'a>,
-        epilogue: Vec<InstructionId>,
-    ) -> Option<Self> {
+    fn new(body: &'a Computation, reduction: Reduction<'a>, epilogue: Epilogue<'a>) -> Option<Self> {
         let Contraction { batch, rows, columns, depth, .. } = reduction.contraction.as_ref()?;
         let [batch, m, n, k] = [batch, rows, columns, depth].map(|dims| count(dims));
         let accumulator = reduction.accumulator_type(body);
-        let gemm = Gemm { body, hero, reduction, epilogue, rows_from: Side::Lhs, accumulator, batch, m, n, k };
+        let gemm = Gemm { body, reduction, epilogue, rows_from: Side::Lhs, accumulator, batch, m, n, k };
 
         let at = Unknowns::any_point(&[m, n]);
-        let destination = gemm.destination(&0.into(), &at[0], &at[1]);
+        let destination = gemm.epilogue.destination(gemm.point(&0.into(), &at[0], &at[1]));
         let position = Index::linearize(&destination, dims(body.result_shape()));
         let is_transposed = Trace::stride(&position, 0, m) < Trace::stride(&position, 1, n);
         Some(if is_transposed { gemm.transposed() } else { gemm })
@@ -164,22 +145,14 @@ impl<'a> Gemm<'a> {
         })
     }
 
-    /// The point of the root that a result of the product goes into.
-    pub(crate) fn destination(&self, batch: &Index, row: &Index, column: &Index) -> Point {
+    /// The point of a result in the dot or convolution.
+    pub(crate) fn point(&self, batch: &Index, row: &Index, column: &Index) -> Point {
         let contraction = self.contraction();
         let (of_lhs, of_rhs) = if self.rows_from == Side::Lhs { (row, column) } else { (column, row) };
-        let mut at = contraction.join(
+        contraction.join(
             &batch.delinearize(&contraction.batch),
             &of_lhs.delinearize(&contraction.rows),
             &of_rhs.delinearize(&contraction.columns),
-        );
-        for it in self.epilogue.iter().map(|&id| &self.body[id]) {
-            match &it.op {
-                Op::Reshape => at = reshape(&at, dims(&self.body[it.operands[0]].shape), dims(&it.shape)),
-                Op::Transpose { permutation } => at = pick(&at, permutation),
-                _ => {}
-            }
-        }
-        at
+        )
     }
 }

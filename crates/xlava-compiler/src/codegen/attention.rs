@@ -7,7 +7,8 @@ mod matrices;
 mod registers;
 mod softmax;
 
-use xlava_kernel::{Bundle, Element, Index, Kernel, Threads, Type, Value};
+use xlava_hlo::InstructionId;
+use xlava_kernel::{Bundle, Element, Index, Kernel, Threads, Type, Value, math};
 use xlava_shape::ElementType;
 
 use self::softmax::Totals;
@@ -15,7 +16,7 @@ use super::elemental::Elemental;
 use super::gemm::loader::Operand;
 use super::lanes::Team;
 use super::walk::Run;
-use crate::analysis::{Attention, AttentionOutput, Axis, MASK_BLOCK, count};
+use crate::analysis::{Attention, AttentionOutput, Axis, Epilogue, MASK_BLOCK, Point, count};
 use crate::schedule::attention::AttentionPlan;
 use crate::schedule::run_length;
 use crate::schedule::tiling::{Mma, Tile};
@@ -24,6 +25,11 @@ use crate::schedule::tiling::{Mma, Tile};
 trait Engine<'k> {
     /// The weighted sums of the values.
     type Accumulators: Bundle<'k>;
+
+    /// The exponential for weights that go on to [`Engine::accumulate`].
+    fn exp(x: Value<'k>) -> Value<'k> {
+        math::exp(x)
+    }
 
     /// This invocation's queries.
     fn queries(&self) -> &[Run<'k>];
@@ -60,6 +66,7 @@ struct Task<'a, 'k> {
     k: &'k Kernel,
     elemental: &'a Elemental<'k>,
     attention: &'a Attention<'k>,
+    epilogue: &'a Epilogue<'k>,
     /// Queries, features and keys.
     tile: Tile,
     threads: usize,
@@ -73,7 +80,8 @@ struct Task<'a, 'k> {
 type State<'k, A> = (Vec<Totals<'k>>, A);
 
 pub(super) fn emit(elemental: &Elemental, plan: &AttentionPlan) {
-    let attention = Attention::of(elemental.body, elemental.root()).expect("the plan is for attention");
+    let (hero, attention) = Attention::find(elemental.body).expect("the plan is for attention");
+    let epilogue = Epilogue::of(elemental.body, hero).expect("fusion admits attention only before an epilogue");
     let (k, size) = (elemental.k, attention.size);
     let (threads, tile) = match *plan {
         AttentionPlan::Shared(tiles) => {
@@ -91,6 +99,7 @@ pub(super) fn emit(elemental: &Elemental, plan: &AttentionPlan) {
             k,
             elemental,
             attention: &attention,
+            epilogue: &epilogue,
             tile,
             threads: threads.count,
             thread,
@@ -110,7 +119,7 @@ pub(super) fn emit(elemental: &Elemental, plan: &AttentionPlan) {
 
 impl<'a, 'k> Task<'a, 'k> {
     /// Queries or keys if their middle axis is free, or values if it is K.
-    fn operand(&self, id: xlava_hlo::InstructionId, middle: Axis, element: ElementType) -> Operand<'a, 'k> {
+    fn operand(&self, id: InstructionId, middle: Axis, element: ElementType) -> Operand<'a, 'k> {
         Operand { elemental: self.elemental, matrix: self.attention.matrix(id, &self.batch, middle), element }
     }
 
@@ -191,7 +200,8 @@ impl<'a, 'k> Task<'a, 'k> {
         let output = self.attention.output;
         let scores = self.scores(engine, tile);
         let acc = if output.has_softmax() {
-            let (weights, scales) = softmax::weigh(self.k, engine.team(), &self.thread, &mut totals, &scores);
+            let exp = if output.has_values() { E::exp } else { math::exp };
+            let (weights, scales) = softmax::weigh(self.k, engine.team(), &self.thread, &mut totals, &scores, exp);
             if output.has_values() { engine.accumulate(acc, Some(&scales), &weights, tile) } else { acc }
         } else if output.has_values() {
             engine.accumulate(acc, None, &scores, tile)
@@ -243,7 +253,7 @@ impl<'a, 'k> Task<'a, 'k> {
             let is_first = k.same(&self.thread % team.lanes, 0) & k.same(&self.first_feature, 0);
             k.when(is_first & query.counts, || {
                 for (number, figure) in figures.into_iter().enumerate() {
-                    self.store(usize::from(output.has_values()) + number, &self.row(query), &[figure]);
+                    self.store(usize::from(output.has_values()) + number, &self.point(query), &[figure]);
                 }
             });
         }
@@ -256,19 +266,28 @@ impl<'a, 'k> Task<'a, 'k> {
         for (number, results) in results.chunks(vector).enumerate() {
             let feature = first + number * vector;
             self.k.when(query.counts & self.k.below(&feature, features), || {
-                self.store(0, &(self.row(query) * features + &feature), results);
+                let first = (&feature / vector).within(features / vector) * vector;
+                self.store(0, &[self.point(query), vec![first]].concat(), results);
             });
         }
     }
 
-    /// The position of a query among those of all batches.
-    fn row(&self, query: &Run) -> Index {
-        &self.batch * self.attention.size.queries + &query.positions[0]
+    fn point(&self, query: &Run) -> Point {
+        vec![self.batch.clone(), query.positions[0].clone()]
     }
 
-    fn store(&self, output: usize, position: &Index, values: &[Value<'k>]) {
-        let array = self.elemental.root().shape.arrays().nth(output).expect("the call has that result");
-        let elements = values.iter().map(|&value| Element::from_value(value).convert(array.element_type()));
-        self.elemental.outputs()[output].store(position, &Vec::from_iter(elements));
+    /// Stores `values` in one of the call's results, from `first` on along its last axis.
+    fn store(&self, result: usize, first: &[Index], values: &[Value<'k>]) {
+        let shape = &self.elemental.body[self.epilogue.hero].shape;
+        let array = shape.arrays().nth(result).expect("the call has that result");
+        let elements = Vec::from_iter(values.iter().map(|&it| Element::from_value(it).convert(array.element_type())));
+        // Several results have no epilogue.
+        if shape.is_tuple() {
+            return self.elemental.outputs()[result].store(&Index::linearize(first, array.dims()), &elements);
+        }
+        let (last, outer) = first.split_last().expect("a result has axes");
+        let placed =
+            elements.into_iter().enumerate().map(|(offset, it)| ([outer, &[last + offset]].concat(), vec![it]));
+        self.elemental.write_through(self.epilogue, placed);
     }
 }

@@ -7,7 +7,7 @@ use xlava_hlo::{Computation, ComputationId, Instruction, InstructionId, Module, 
 use xlava_kernel::{Array, Bundle, Element, Error, Index, Kernel, Value};
 
 use super::{accumulate, elementwise};
-use crate::analysis::{self, Point, Read, Reduction, dims};
+use crate::analysis::{self, Epilogue, Point, Read, Reduction, dims};
 
 /// An element of each array of a result.
 pub(super) type Parts<'k> = Vec<Element<'k>>;
@@ -54,6 +54,23 @@ impl<'k> Elemental<'k> {
     pub(super) fn write(&self, points: &[Point]) {
         let run: Vec<_> = points.iter().map(|at| self.parts(self.body.root(), at)).collect();
         self.store(&Index::linearize(&points[0], self.dims()), &run);
+    }
+
+    /// Takes some of a hero's `results`, each with its point, through its epilogue and stores them: as one vector, if
+    /// they are still neighbours then.
+    pub(super) fn write_through(&self, epilogue: &Epilogue, results: impl Iterator<Item = (Point, Parts<'k>)>) {
+        let (mut positions, mut finished) = (Vec::new(), Vec::new());
+        for (at, parts) in results {
+            let at = epilogue.destination(at);
+            self.give(epilogue.hero, parts);
+            finished.push(self.parts(self.body.root(), &at));
+            positions.push(Index::linearize(&at, self.dims()));
+        }
+        let adjoin = positions.iter().enumerate().all(|(offset, position)| *position == &positions[0] + offset);
+        let vector = if adjoin { positions.len() } else { 1 };
+        for (first, run) in positions.iter().step_by(vector).zip(finished.chunks(vector)) {
+            self.store(first, run);
+        }
     }
 
     /// Records what `id` is at one point.

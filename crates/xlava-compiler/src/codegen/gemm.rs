@@ -1,19 +1,19 @@
 //! Tiled dots and convolutions, with whatever feeds them and an epilogue on each result.
 //!
 //! On a GPU, [`loader`] brings tiles of both operands into [`stage`]s in shared memory, [`mma`] multiplies them, and
-//! [`epilogue`] finishes and stores the results. Software drivers keep everything in [`registers`].
+//! [`output`] takes the results through the epilogue. Software drivers keep everything in [`registers`].
 
-pub(super) mod epilogue;
 pub(super) mod loader;
 pub(super) mod mma;
+pub(super) mod output;
 pub(super) mod registers;
 pub(super) mod stage;
 
 use xlava_kernel::{Index, Threads};
 
-use self::epilogue::Epilogue;
 use self::loader::{Loader, Operand, mainloop};
 use self::mma::{FmaBlock, MatrixBlock};
+use self::output::Output;
 use self::stage::SharedTile;
 use super::elemental::Elemental;
 use crate::analysis::{Gemm, count};
@@ -53,9 +53,9 @@ fn through_shared_memory<'k>(elemental: &Elemental<'k>, gemm: &Gemm<'k>, config:
             Loader::new(lhs, lhs_tile.clone(), &first_row, &thread, threads.count),
             Loader::new(rhs, rhs_tile, &first_column, &thread, threads.count),
         ];
-        let epilogue = Epilogue { elemental, gemm, batch };
+        let output = Output { elemental, gemm, batch };
         let write = |row: &Index, column: &Index, results: &[_]| {
-            epilogue.write(&(&first_row + row), &(&first_column + column), results);
+            output.write(&(&first_row + row), &(&first_column + column), results);
         };
 
         match config.mma {

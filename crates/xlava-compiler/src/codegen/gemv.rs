@@ -4,9 +4,9 @@
 use xlava_kernel::{Element, Index, Threads};
 
 use super::elemental::Elemental;
-use super::gemm::epilogue::Epilogue;
 use super::gemm::loader::Operand;
 use super::gemm::mma::{Accumulators, outer_product};
+use super::gemm::output::Output;
 use super::lanes::Team;
 use super::summation::Sums;
 use super::walk::Walk;
@@ -61,10 +61,10 @@ pub(super) fn emit<'k>(elemental: &Elemental<'k>, plan: &GemvPlan) {
         let totals = team.all_reduce(k, &thread, partial.concat(), true, |earlier, later| {
             earlier.into_iter().zip(later).map(|(a, b)| a + b).collect()
         });
-        let epilogue = Epilogue { elemental, gemm: &gemm, batch };
+        let output = Output { elemental, gemm: &gemm, batch };
         k.when(columns.counts & k.same(&k_lane, 0), || {
             for (row, results) in rows.iter().zip(totals.chunks(plan.columns)) {
-                epilogue.write(row, &columns.positions[0], results);
+                output.write(row, &columns.positions[0], results);
             }
         });
     });

@@ -1,7 +1,7 @@
 //! Kernels that do several jobs: side by side, or one after another in a single workgroup.
 
 use xlava_hlo::Module;
-use xlava_kernel::{Crew, Error, Index, Kernel, Shader, Threads, Type, Value};
+use xlava_kernel::{Assignment, Error, Index, Kernel, Shader, Threads, Type, Value};
 use xlava_target::Target;
 
 use super::Emitted;
@@ -113,9 +113,9 @@ type Place<'k> = Vec<Value<'k>>;
 
 impl<'k> Writer<'k> {
     fn part(&self, job: usize, arguments: impl Iterator<Item = Index>, workgroup: Index, workgroups: usize) {
-        let (Emitted { job, plan, shader }, crew) =
-            (&self.jobs[job], Crew { workgroups, workgroup, thread: self.thread.clone() });
-        self.k.part(shader, arguments.collect(), crew, || job.build(self.k, self.module, plan));
+        let (Emitted { job, plan, shader }, assignment) =
+            (&self.jobs[job], Assignment { workgroups, workgroup, thread: self.thread.clone() });
+        self.k.part(shader, arguments.collect(), assignment, || job.build(self.k, self.module, plan));
     }
 
     fn horizontal(&self, batches: &[Batch], workgroup: &Index, threads: usize) {

@@ -2,7 +2,7 @@
 
 use xlava_hlo::{Computation, Instruction, InstructionId, InstructionMap, Module, Op};
 
-use super::decide::{Role, role};
+use super::decide::{Role, method, role};
 use crate::analysis::cost::operations;
 use crate::analysis::{Method, Reduction, count, dims, keeps_each_element};
 use crate::schedule::CostModel;
@@ -72,9 +72,7 @@ pub(super) fn access(it: &Instruction, cost: u32) -> usize {
 /// A guess, made before any decision, at the tree of each instruction.
 pub(super) fn trees(module: &Module, body: &Computation, costs: &CostModel) -> InstructionMap<Tree> {
     let (users, mut trees) = (body.users(), InstructionMap::<Tree>::default());
-    let leads = |id: InstructionId| {
-        Reduction::of(body, &body[id]).is_some_and(|reduction| reduction.method() != Method::Inline)
-    };
+    let leads = |id: InstructionId| matches!(method(body, &body[id]), Some(Method::Reduce | Method::Gemm));
     let follows = |id: InstructionId, tree: &Tree| {
         let repeatable = tree.inputs.len() <= 1 && tree.operations <= NEGLIGIBLE;
         role(body, &body[id]) == Role::Element && !leads(id) && (users[id].len() == 1 || repeatable)

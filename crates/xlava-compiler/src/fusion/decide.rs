@@ -43,7 +43,14 @@ pub(super) enum Role {
 pub(super) fn role(body: &Computation, it: &Instruction) -> Role {
     match &it.op {
         op if matches!(op, Op::Scatter { .. }) || Intrinsic::of(op).is_some() => Role::Root,
-        op if AttentionOutput::of(op).is_some() => Role::Root,
+        // Attention with one result may have an epilogue, as a GEMM does.
+        op if AttentionOutput::of(op).is_some() => {
+            if it.shape.is_tuple() {
+                Role::Root
+            } else {
+                Role::Element
+            }
+        }
         Op::Constant(literal) if literal.shape().element_count() > 1 => Role::Outside,
         Op::GetTupleElement(_) if Reduction::of(body, &body[it.operands[0]]).is_none() => Role::Outside,
         Op::Parameter(_) | Op::Tuple | Op::Bitcast | Op::Copy | Op::OptBarrier | Op::AfterAll | Op::AddDependency => {
@@ -53,6 +60,14 @@ pub(super) fn role(body: &Computation, it: &Instruction) -> Role {
         Op::Send { .. } | Op::SendDone { .. } | Op::Recv { .. } | Op::RecvDone { .. } => Role::Outside,
         Op::ReplicaId | Op::PartitionId | Op::RngSeed => Role::Outside,
         _ => Role::Element,
+    }
+}
+
+/// How `it` combines many terms, if it does.
+pub(super) fn method(body: &Computation, it: &Instruction) -> Option<Method> {
+    match AttentionOutput::of(&it.op) {
+        Some(_) => Some(Method::Gemm),
+        None => Reduction::of(body, it).map(|reduction| reduction.method()),
     }
 }
 
@@ -235,7 +250,7 @@ impl Sweep<'_> {
     fn lead(&mut self, id: InstructionId) {
         let it = &self.body[id];
         let whole = dims(&it.shape);
-        let method = Reduction::of(self.body, it).map(|reduction| reduction.method());
+        let method = method(self.body, it);
         let hero = matches!(method, Some(Method::Reduce | Method::Gemm)).then_some(id);
         let claim = match method {
             Some(Method::Reduce) => {
@@ -326,7 +341,7 @@ impl Sweep<'_> {
         if uses.is_empty() || uses.len() > MOST_COPIES || !self.fits(it, uses) || self.spoils_an_update(it) {
             return false;
         }
-        match Reduction::of(self.body, it).map(|reduction| reduction.method()) {
+        match method(self.body, it) {
             Some(Method::Inline) if self.trees[id].is_too_unrolled() => false,
             Some(Method::Gemm) => {
                 let group = &mut self.groups[uses[0].group];

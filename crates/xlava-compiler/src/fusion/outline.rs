@@ -6,8 +6,8 @@ use xlava_hlo::{
 };
 use xlava_shape::{Shape, ShapeIndex};
 
-use super::decide::{Placement, updated_operands};
-use crate::analysis::{Method, Reduction};
+use super::decide::{Placement, method, updated_operands};
+use crate::analysis::{AttentionOutput, Method};
 
 /// The computation that replaces `body`. The fusions' own computations are added to `module`.
 pub(super) fn apply(module: &mut Module, body: &Computation, placements: &InstructionMap<Placement>) -> Computation {
@@ -69,10 +69,11 @@ fn fusion(
     }
 
     let hero = placements[root].hero;
-    let kind = match hero.and_then(|id| Reduction::of(body, &body[id])).map(|reduction| reduction.method()) {
-        Some(Method::Gemm) => FusionKind::Output,
-        Some(_) => FusionKind::Input,
+    let kind = match hero.map(|id| &body[id]) {
         None => FusionKind::Loop,
+        Some(it) if AttentionOutput::of(&it.op).is_some() => FusionKind::Custom,
+        Some(it) if method(body, it) == Some(Method::Gemm) => FusionKind::Output,
+        Some(_) => FusionKind::Input,
     };
     let mut fusion = Fusion::new(kind, module.add(fused));
     fusion.output_to_operand_aliasing.extend((0..in_place).map(|operand| OperandAlias {

@@ -4,6 +4,7 @@ use std::f64::consts::LOG2_E;
 
 use super::coefficients::{EXP, LN_2};
 use super::double::Double;
+use crate::ir::Pure;
 use crate::{Type, Value};
 
 /// e^x as `2^exponent * (1 + excess)`, which neither overflows nor cancels.
@@ -74,6 +75,12 @@ const FAR: f64 = 40.0;
 /// e^x.
 pub fn exp(x: Value) -> Value {
     Exponential::of(x).value()
+}
+
+/// e^x by the hardware, in two instructions. Vulkan allows it 3 + 3|x| ulp, so it is only for an `F32` that is then
+/// rounded to 16 bits.
+pub fn coarse_exp(x: Value) -> Value {
+    x.kernel.apply(Pure::Exp2, x.ty(), &[x * LOG2_E])
 }
 
 /// e^x, with little error beyond one rounding, so that a power that a float can hold comes out exactly.

@@ -51,6 +51,7 @@ fn opcode(op: Pure, from: Type, to: Type) -> Opcode {
         Pure::Abs => Opcode::Glsl(Glsl::FAbs),
         Pure::Sqrt => Opcode::Glsl(Glsl::Sqrt),
         Pure::InverseSqrt => Opcode::Glsl(Glsl::InverseSqrt),
+        Pure::Exp2 => Opcode::Glsl(Glsl::Exp2),
         Pure::Floor => Opcode::Glsl(Glsl::Floor),
         Pure::Ceil => Opcode::Glsl(Glsl::Ceil),
         Pure::RoundEven => Opcode::Glsl(Glsl::RoundEven),

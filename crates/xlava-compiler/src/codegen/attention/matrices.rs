@@ -5,7 +5,7 @@
 //! own. There each lane takes some neighbouring columns of one row.
 
 use xlava_hlo::InstructionId;
-use xlava_kernel::{Element, Index, MatrixRole, Value};
+use xlava_kernel::{Element, Index, MatrixRole, Value, math};
 
 use super::{Engine, Task};
 use crate::analysis::Axis;
@@ -112,6 +112,11 @@ fn load<'k>(task: &Task<'_, 'k>, id: InstructionId, middle: Axis, tile: &SharedT
 
 impl<'k> Engine<'k> for MatrixEngine<'_, 'k> {
     type Accumulators = Accumulators<Value<'k>>;
+
+    /// The weights are about to be rounded to 16 bits.
+    fn exp(x: Value<'k>) -> Value<'k> {
+        math::coarse_exp(x)
+    }
 
     fn queries(&self) -> &[Run<'k>] {
         &self.query

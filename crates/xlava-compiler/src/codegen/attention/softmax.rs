@@ -87,6 +87,7 @@ pub(super) fn weigh<'k>(
     thread: &Index,
     totals: &mut [Totals<'k>],
     scores: &[Vec<Value<'k>>],
+    exp: fn(Value<'k>) -> Value<'k>,
 ) -> (Vec<Vec<Value<'k>>>, Vec<Value<'k>>) {
     let across_team = |own: Vec<Value<'k>>, combine: fn(Value<'k>, Value<'k>) -> Value<'k>| {
         team.all_reduce(k, thread, own, true, |a, b| a.into_iter().zip(b).map(|(a, b)| combine(a, b)).collect())
@@ -98,7 +99,7 @@ pub(super) fn weigh<'k>(
 
     let mut weights = Vec::new();
     for (scores, &base) in scores.iter().zip(&bases) {
-        weights.push(Vec::from_iter(scores.iter().map(|&score| math::exp(score - base))));
+        weights.push(Vec::from_iter(scores.iter().map(|&score| exp(score - base))));
     }
     let tile_sums = across_team(weights.iter().map(|weights| sum(weights)).collect(), |a, b| a + b);
 

@@ -3,9 +3,9 @@
 
 use xlava_kernel::{Element, Index, Kernel};
 
-use super::epilogue::Epilogue;
 use super::loader::Operand;
 use super::mma::{Accumulators, outer_product};
+use super::output::Output;
 use crate::analysis::{Gemm, count};
 use crate::codegen::elemental::Elemental;
 use crate::codegen::walk::{Block, Run};
@@ -26,12 +26,10 @@ pub(super) fn emit<'k>(elemental: &Elemental<'k>, gemm: &Gemm<'k>, height: usize
         let rhs = Operand { elemental, matrix: gemm.rhs(batch), element: gemm.accumulator };
         let acc = Multiplier { k, plan, lane }.multiply(&lhs, &rows, &rhs, &columns);
 
-        let epilogue = Epilogue { elemental, gemm, batch };
+        let output = Output { elemental, gemm, batch };
         for (row, results) in rows.iter().zip(acc) {
             for (column, result) in columns.iter().zip(results) {
-                k.when(row.counts & column.counts, || {
-                    epilogue.write(&row.positions[0], &column.positions[0], &[result])
-                });
+                k.when(row.counts & column.counts, || output.write(&row.positions[0], &column.positions[0], &[result]));
             }
         }
     });

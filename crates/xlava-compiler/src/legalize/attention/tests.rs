@@ -3,7 +3,7 @@
 use xlava_hlo::Module;
 use xlava_target::Target;
 
-use crate::analysis::AttentionOutput;
+use crate::analysis::Attention;
 use crate::{Options, compile, optimize};
 
 /// Scores of `queries` × `keys`, their softmax `p` along the keys, and then `rest`.
@@ -39,7 +39,7 @@ const BACKWARD: &str = "
 
 fn kernels(module: &Module, target: &str) -> Vec<String> {
     let fused = optimize(module, &Target::named(target).unwrap(), &Options::default()).unwrap();
-    let outputs = fused.computations().iter().filter_map(|body| AttentionOutput::of(&body[body.root()].op));
+    let outputs = fused.computations().iter().filter_map(|body| Some(Attention::find(body)?.1.output));
     let mut names = Vec::from_iter(outputs.map(|output| format!("{output:?}")));
     names.sort();
     names

@@ -19,7 +19,8 @@ const MOST_SHARED_BYTES: usize = 48 << 10;
 /// A tile is worth its size if the workgroups have this share of the invocations that keep the device busy.
 const BUSY_SHARE: usize = 8;
 
-const MATRIX_KEYS: usize = 32;
+/// The matrices side by side in a tile of keys.
+const MATRICES_OF_KEYS: usize = 2;
 /// The most terms, over all its products, for which a query's factors fit in registers.
 const MOST_MATRIX_DEPTH: usize = 256;
 
@@ -182,15 +183,16 @@ fn with_matrices(Problem { body, target, .. }: Problem, attention: &Attention) -
     let types = Vec::from_iter(attention.factors().map(|id| body[id].array().element_type()));
     let Some((unit, lanes)) = matrix_unit(target, &types, ElementType::F32) else { return Vec::new() };
     let Tile { m: unit_m, n: unit_n, k: unit_k } = unit_size(unit);
+    let keys = MATRICES_OF_KEYS * unit_n.max(unit_k);
     let team = lanes / unit_m;
     // Each lane stores whole vectors of weights, and of scales.
-    let divides = team >= 1 && MATRIX_KEYS / team >= VECTOR_BYTES / 2 && unit_n / team >= VECTOR;
+    let divides = team >= 1 && keys / team >= VECTOR_BYTES / 2 && unit_n / team >= VECTOR;
     if !divides || size.products * size.depth > MOST_MATRIX_DEPTH {
         return Vec::new();
     }
 
     let depth = size.depth.next_multiple_of(unit_k);
-    let features = size.features.clamp(1, MOST_FEATURES).next_multiple_of(MATRIX_KEYS);
+    let features = size.features.clamp(1, MOST_FEATURES).next_multiple_of(keys);
     let layout = |id: InstructionId, axis| {
         matrix_layout(target, unit, attention.matrix(id, &0.into(), axis).storage().contiguous)
     };
@@ -202,8 +204,8 @@ fn with_matrices(Problem { body, target, .. }: Problem, attention: &Attention) -
             lhs_contiguous: Axis::K,
             rhs_contiguous,
         };
-        let scores = config(MATRIX_KEYS, depth, layout(attention.products[0].keys, Axis::Free));
-        let values = config(features, MATRIX_KEYS, attention.values.map_or(Axis::K, |id| layout(id, Axis::K)));
+        let scores = config(keys, depth, layout(attention.products[0].keys, Axis::Free));
+        let values = config(features, keys, attention.values.map_or(Axis::K, |id| layout(id, Axis::K)));
         AttentionTiles { scores, values, queries: scores.lhs_layout(), products: size.products }
     };
     query_tiles(size.queries, unit_m).map(tiling).filter(|tiles| tiles.fit(target)).collect()

@@ -9,9 +9,10 @@ use crate::codegen::walk::Walk;
 use crate::schedule::run_length;
 use crate::schedule::tiling::{GemmConfig, Mma, Tile, unit_size};
 
-/// The steps along K that are written out in the body of a loop: of single terms, and of matrices.
+/// The terms that are written out in the body of a loop along K.
 const FMA_UNROLL: usize = 8;
-const MATRIX_UNROLL: usize = 2;
+/// A K tile that is no more matrices deep than this needs no loop.
+const MOST_UNROLLED_MATRICES: usize = 2;
 
 /// Accumulators, by row and column.
 pub(crate) type Accumulators<T> = Vec<Vec<T>>;
@@ -146,7 +147,7 @@ impl<'k> MatrixBlock<'k> {
         rhs: &SharedTile<'k>,
     ) -> Accumulators<Value<'k>> {
         let steps = self.config.tile.k / self.size.k;
-        let unroll = run_length(steps, MATRIX_UNROLL);
+        let unroll = if steps <= MOST_UNROLLED_MATRICES { steps } else { 1 };
         self.k.fold(steps / unroll, acc, |round, mut acc| {
             for first_k in (0..unroll).map(|step| (&round * unroll + step) * self.size.k) {
                 acc = self.step(acc, &self.lhs(lhs, &first_k), rhs, &first_k);

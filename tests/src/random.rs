@@ -47,8 +47,11 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
             trial(format!("random::fractional::{seed}"), move || unless_stuck(move || fractional::run(seed, is_alone))),
         ]
     });
-    let own =
-        [trial("generator::has_every_op", every_op_is_generated), trial("generator::shrinks", failures_are_shrunk)];
+    let own = [
+        trial("generator::has_every_op", every_op_is_generated),
+        trial("generator::has_fused_attention", fractional::fused_attention_is_generated),
+        trial("generator::shrinks", failures_are_shrunk),
+    ];
     Ok(programs.chain(own).collect())
 }
 

@@ -8,12 +8,13 @@ mod layers;
 mod tape;
 mod tensor;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
-use xlava_compiler::{Options, compile};
+use xlava_compiler::{Options, compile, optimize};
 use xlava_eval::{Value, evaluate};
 use xlava_hlo::{Builder, Module};
 use xlava_shape::{ArrayShape, ElementType, Literal};
+use xlava_target::Target;
 
 use self::tape::{Tape, Variable};
 use self::tensor::Tensor;
@@ -104,6 +105,7 @@ pub(super) fn run(seed: u64, is_shown: bool) -> Result<()> {
         ensure!(actual.len() == exact.len(), "there are {} results, expected {}", actual.len(), exact.len());
         for (index, ((actual, rounded), exact)) in actual.iter().zip(&rounded).zip(&exact).enumerate() {
             let (error, bound) = (distance(actual, exact), error_bound(rounded, exact, ty));
+            ensure!(bound.is_finite(), "result {index} overflows in {ty}, so nothing bounds its error");
             ensure!(error <= bound, "result {index}, {}, is out by {error:e}, over {bound:e}", actual.shape());
         }
         Ok(())
@@ -111,19 +113,35 @@ pub(super) fn run(seed: u64, is_shown: bool) -> Result<()> {
     check().with_context(|| format!("with XLAVA_TEST_SEEDS={seed}..{}, {variant:?}, in\n{module:#}", seed + 1))
 }
 
+/// Programs that all missed the fused kernels would say nothing about them.
+pub(super) fn fused_attention_is_generated() -> Result<()> {
+    let target = Target::named("amd-rdna3").context("no such target")?;
+    let mut missing = vec!["attention", "attention_part", "attention_statistics", "attention_product", "attention_sum"];
+    for seed in 0..200 {
+        let fused = optimize(&generate(seed, ElementType::F16)?, &target, &Options::default())?.to_string();
+        missing.retain(|name| !fused.contains(&format!("\"xlava.{name}\"")));
+        if missing.is_empty() {
+            return Ok(());
+        }
+    }
+    bail!("no random program has {missing:?}")
+}
+
 fn to_f64(array: &Literal) -> Literal {
     Literal::from_bits(ArrayShape::new(ElementType::F64, array.dims()), |at| array.to_f64(at).to_bits().into())
 }
 
-/// The greatest difference between two arrays, or NaN if there is one.
+/// The greatest difference between two arrays. It is infinite or NaN unless they are alike where they are not finite.
 fn distance(a: &Literal, b: &Literal) -> f64 {
-    let differences = (0..a.shape().element_count()).map(|at| (a.to_f64(at) - b.to_f64(at)).abs());
-    differences.max_by(f64::total_cmp).unwrap_or(0.0)
+    let pairs = (0..a.shape().element_count()).map(|at| (a.to_f64(at), b.to_f64(at)));
+    let unlike = pairs.filter(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
+    unlike.map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp).unwrap_or(0.0)
 }
 
 fn error_bound(rounded: &Literal, exact: &Literal, ty: ElementType) -> f64 {
     let rounding = |ty: ElementType| ty.float_format().map_or(0.0, |it| 0.5f64.powi(it.mantissa_bits as i32 + 1));
-    let scale = distance(exact, &Literal::zeros(exact.shape().clone())).max(1.0);
+    let magnitudes = (0..exact.shape().element_count()).map(|at| exact.to_f64(at).abs());
+    let scale = magnitudes.filter(|magnitude| magnitude.is_finite()).fold(1.0, f64::max);
     let floor = OWN_ROUNDINGS * rounding(ty) + F32_ROUNDINGS * rounding(ElementType::F32);
     ERROR_RATIO * distance(rounded, exact) + floor * scale
 }

@@ -21,8 +21,8 @@ fn choose_extents(network: &mut Network) {
             ('b', network.choose(&[1, 1, 2])),
             ('h', network.choose(&[1, 2])),
             ('g', network.choose(&[1, 1, 2, 3])),
-            ('q', network.choose(&[1, 1, 3, 16, 40, 70, 130])),
-            ('k', network.choose(&[1, 9, 32, 50, 70, 130, 600])),
+            ('q', network.choose(&[1, 3, 16, 33, 40, 70, 130])),
+            ('k', network.choose(&[9, 32, 32, 50, 64, 70, 130, 130, 600])),
             ('d', depth),
         ];
         if network.extents.iter().map(|(_, extent)| extent).product::<usize>() <= MOST_WORK {
@@ -93,7 +93,7 @@ fn masked<'b, 't>(network: &mut Network<'b, 't>, scores: Variable<'b, 't>) -> Va
     let (query, key) = (tensor.indices('q') + network.choose(&[0, cached]), tensor.indices('k'));
     let is_past = key.le(query);
     match network.rng.u8(..8) {
-        0 | 1 => scores.masked(is_past, FAR_BELOW),
+        0 | 1 => scores.masked(is_past, network.choose(&[FAR_BELOW, f64::NEG_INFINITY])),
         2 => scores.shifted(is_past.select(scores.value().full_like(0), FAR_BELOW)),
         3 => scores.masked(is_past & (query - key).lt(network.choose(&[1, 7, 40])), FAR_BELOW),
         4 => {

@@ -40,6 +40,7 @@ pub(crate) fn program(
     if let Some(listings) = listings {
         listings.extend(recipes.iter().map(|recipe| KernelListing::new(recipe, &jobs)));
     }
+    program.adapt_to(target);
     program.validate().map_err(|error| Error::Internal(error.to_string()))?;
     Ok(program)
 }

@@ -7,6 +7,7 @@
 mod coefficients;
 mod complex;
 mod complex_functions;
+mod division;
 mod double;
 mod exact;
 mod exponential;
@@ -17,6 +18,7 @@ mod special;
 mod trigonometry;
 
 pub use self::complex::Complex;
+pub use self::division::{correct_quotient, divide, divide_scaled};
 pub use self::exact::{fmod, maximum, minimum, round_away, round_even};
 pub use self::exponential::{coarse_exp, cosh, exp, expm1, logistic, sinh, tanh};
 pub use self::logarithm::{acosh, asinh, atanh, log, log1p};

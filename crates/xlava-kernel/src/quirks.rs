@@ -24,7 +24,7 @@ pub(crate) fn apply<'k>(k: &'k Kernel, op: Pure, ty: Type, operands: &[Value<'k>
 }
 
 /// The same value, which no driver can take for a constant: the lowest bit of the table's address is zero.
-fn hidden(x: Value<'_>) -> Value<'_> {
+pub(crate) fn hidden(x: Value<'_>) -> Value<'_> {
     let zero = (x.kernel.table().low() & 1).cast(x.ty.unsigned());
     (zero + x.to_bits()).bitcast(x.ty)
 }

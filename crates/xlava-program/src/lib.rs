@@ -29,6 +29,7 @@ mod file;
 mod hazards;
 mod kernel;
 mod memory;
+mod metal;
 mod needs;
 mod signature;
 mod thunk;
@@ -73,7 +74,7 @@ impl Program {
     /// The same program, marked as compiled for `target`.
     #[must_use]
     pub fn with_target(self, target: &Target) -> Self {
-        // The runtime works around the other faults itself.
+        // The runtime works around the other faults itself, or they cost accuracy within what Vulkan allows.
         let mut workarounds = Quirks::default();
         workarounds.loop_budget = target.quirks.loop_budget;
         workarounds.folds_float_zero = target.quirks.folds_float_zero;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use xlava_target::Target;
 
-use crate::Program;
+use crate::{Program, metal};
 
-const HEADER_WORDS: usize = 5;
+pub(crate) const HEADER_WORDS: usize = 5;
 const EXECUTION_MODE: u32 = 16;
 
 impl Program {
@@ -42,12 +42,27 @@ impl Program {
         missing
     }
 
-    /// Has a compiled program's kernels ask `device` to keep signed zeros, infinities and NaN in f32, if it can be asked.
-    /// A target that may lack the feature cannot ask, and drivers then take every number to be finite.
+    /// Rewrites a compiled program's kernels so that their arithmetic is as strict on `device` as on their own target.
     ///
-    /// Not part of the API: the runtime calls it when it loads a program.
+    /// Not part of the API: the compiler calls it last, and the runtime when it loads a program.
     #[doc(hidden)]
     pub fn adapt_to(&mut self, device: &Target) {
+        self.preserve_specials(device);
+        let Some(workarounds) = &mut self.workarounds else { return };
+        let is_metal = device.quirks.translates_to_metal;
+        if workarounds.translates_to_metal == is_metal {
+            return;
+        }
+        workarounds.translates_to_metal = is_metal;
+        let rewrite = if is_metal { metal::adapt } else { metal::restore_no_contraction };
+        for kernel in &mut self.kernels {
+            kernel.spirv = rewrite(&kernel.spirv).into();
+        }
+    }
+
+    /// Has the kernels ask `device` to keep signed zeros, infinities and NaN in f32, if it can be asked. A target that
+    /// may lack the feature cannot ask, and drivers then take every number to be finite.
+    fn preserve_specials(&mut self, device: &Target) {
         const CAPABILITY: u32 = 17;
         const PRESERVE_CAPABILITY: u32 = 4466;
         const PRESERVE_MODE: u32 = 4461;
@@ -68,7 +83,7 @@ impl Program {
 }
 
 /// The position, opcode and operands of each instruction of a SPIR-V module.
-fn instructions(spirv: &[u32]) -> impl Iterator<Item = (usize, u32, &[u32])> {
+pub(crate) fn instructions(spirv: &[u32]) -> impl Iterator<Item = (usize, u32, &[u32])> {
     let mut next = HEADER_WORDS;
     std::iter::from_fn(move || {
         let (at, first) = (next, *spirv.get(next)?);

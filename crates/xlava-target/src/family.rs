@@ -45,6 +45,16 @@ pub struct Quirks {
     pub crashes_on_joins: bool,
     /// The driver's rounding to even takes ties away from zero, so kernels round by other means.
     pub rounds_ties_away: bool,
+    /// Division is only as good as Vulkan demands: within 2.5 ulp, for divisors up to 2¹²⁶. Kernels scale the operands
+    /// and correct the quotient.
+    pub inexact_division: bool,
+    /// Packing and unpacking f16 may flush its subnormals, so kernels that cannot ask to keep them use integers.
+    pub flushes_f16_subnormals: bool,
+    /// The driver is MoltenVK, whose translation to Metal makes an unoptimised call of arithmetic that is marked as
+    /// exact, and moves loads past barriers and stores. Kernels pass products and loads through variables instead.
+    pub translates_to_metal: bool,
+    /// Every submission refers to all live buffers, so one can be destroyed only while the queue is idle.
+    pub frees_need_idle_queue: bool,
 }
 
 /// The first lavapipe on which the faults and costs of version 22 are known to be gone.
@@ -79,12 +89,18 @@ impl Family {
         let is_old_lavapipe = is_unknown || matches!(self, Family::Lavapipe { major } if major < MODERN_LAVAPIPE);
         // Only a user who sets `LP_NATIVE_VECTOR_WIDTH` gets more than 8 lanes.
         let is_wide_lavapipe = matches!(self, Family::Lavapipe { .. }) && limits.subgroup_size > Some(8);
+        let is_software = matches!(self, Family::Lavapipe { .. } | Family::OtherSoftware);
         Quirks {
             loop_budget: is_old_lavapipe.then_some(65_535),
             folds_float_zero: is_old_lavapipe,
             fill_needs_alignment: is_unknown || self == Family::Nvidia,
             crashes_on_joins: is_wide_lavapipe,
             rounds_ties_away: is_wide_lavapipe,
+            inexact_division: !is_software,
+            flushes_f16_subnormals: matches!(self, Family::Mobile | Family::OtherGpu | Family::Unknown),
+            // An unknown driver does without these: programs are adapted to MoltenVK as they load.
+            translates_to_metal: self == Family::Apple,
+            frees_need_idle_queue: self == Family::Apple,
         }
     }
 }

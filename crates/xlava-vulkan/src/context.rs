@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use xlava_target::Target;
 
 use crate::faults::Faults;
-use crate::instance::Instance;
+use crate::instance::{Instance, LIFECYCLE};
 use crate::physical::Physical;
 use crate::{Error, Result, bfloat16};
 
@@ -23,11 +23,11 @@ pub(crate) struct Context {
     pub(crate) idle_commands: Mutex<Vec<(vk::CommandPool, vk::CommandBuffer)>>,
     lost: OnceLock<Error>,
     faults: Option<Faults>,
-    pub(crate) instance: Instance,
+    pub(crate) instance: Arc<Instance>,
 }
 
 impl Context {
-    pub(crate) fn new(instance: Instance, physical: Physical, faults: Option<Faults>) -> Result<Arc<Self>> {
+    pub(crate) fn new(instance: Arc<Instance>, physical: Physical, faults: Option<Faults>) -> Result<Arc<Self>> {
         let report = &physical.report;
         let queue_family = report.queue_family().expect("a usable device has a compute queue");
         let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
@@ -76,9 +76,11 @@ impl Context {
         if report.extensions.contains(&bfloat16::NAME) {
             info = info.push_next(&mut bfloat16_matrices);
         }
+        let lifecycle = LIFECYCLE.lock();
         // SAFETY: the device reported every feature and extension that is asked for.
-        let raw = unsafe { instance.raw.create_device(physical.handle, &info, None) }
-            .map_err(|result| Error::driver("vkCreateDevice", result))?;
+        let created = unsafe { instance.raw.create_device(physical.handle, &info, None) };
+        drop(lifecycle);
+        let raw = created.map_err(|result| Error::driver("vkCreateDevice", result))?;
 
         let mut context = Self {
             raw,
@@ -142,6 +144,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        let _lifecycle = LIFECYCLE.lock();
         // SAFETY: every other object of the device held this context, so all are gone, the queue's work included.
         unsafe {
             for &(pool, _) in self.idle_commands.get_mut().iter() {

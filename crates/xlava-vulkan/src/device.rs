@@ -7,7 +7,8 @@ use xlava_target::Target;
 
 use crate::context::Context;
 use crate::instance::Instance;
-use crate::memory::{ALIGNMENT, Block, Heap, Pool, Purpose};
+use crate::memory::{ALIGNMENT, Block, Heap, Lease, Pool, Purpose};
+use crate::physical::Report;
 use crate::queue::Queue;
 use crate::staging::Ring;
 use crate::{Buffer, DeviceInfo, MemoryUsage, Options, Result, Stream};
@@ -16,9 +17,12 @@ pub(crate) const GUARD_BYTES: u64 = ALIGNMENT;
 /// A NaN as f32, and unlike the poison, so that copying poison past the end shows.
 pub(crate) const GUARD_PATTERN: u32 = 0x7fc5_a5c3;
 
+/// Where blocks can be destroyed only with the queue idle, an allocation waits for that once this much has piled up.
+const MOST_DOOMED_BYTES: u64 = 64 << 20;
+
 /// Every Vulkan device of this machine, best first, including those that cannot be used.
 pub fn devices() -> Result<Vec<DeviceInfo>> {
-    Ok(Instance::new(false)?.physical_devices()?.into_iter().map(|device| device.info).collect())
+    Ok(Instance::get(false)?.physical_devices()?.into_iter().map(|device| device.info).collect())
 }
 
 /// An open device. Clones share it, and are equal.
@@ -39,14 +43,21 @@ pub(crate) struct Parts {
 impl Device {
     /// Opens the device that `options` select.
     pub fn open(options: &Options) -> Result<Device> {
-        let instance = Instance::new(options.validation)?;
+        Self::open_as(options, |_| {})
+    }
+
+    /// The same, after `amend` has changed what the device says of itself. Tests stand in for other drivers that way.
+    pub(crate) fn open_as(options: &Options, amend: impl FnOnce(&mut Report)) -> Result<Device> {
+        let instance = Instance::get(options.validation)?;
         let mut candidates = instance.physical_devices()?;
         let infos: Vec<_> = candidates.iter().map(|device| device.info.clone()).collect();
         let info = options.selector.choose(&infos)?;
-        let context = Context::new(instance, candidates.swap_remove(info.index), options.faults.clone())?;
+        let mut physical = candidates.swap_remove(info.index);
+        amend(&mut physical.report);
+        let context = Context::new(instance, physical, options.faults.clone())?;
         tracing::info!(device = %info, driver = info.driver, "opened");
 
-        let heap = Heap::new(context.clone(), options.force_staging)?;
+        let heap = Heap::new(context.clone(), options)?;
         let ring = || Mutex::new(Ring::new(heap.clone(), options.staging_bytes));
         Ok(Device(Arc::new(Parts {
             queue: Queue::new(context)?,
@@ -87,7 +98,7 @@ impl Device {
     pub fn allocate(&self, size: u64) -> Result<Buffer> {
         self.queue().poll();
         let margin = if self.0.guards { GUARD_BYTES } else { 0 };
-        let block = Arc::new(self.0.pool.lease(size.saturating_add(2 * margin))?);
+        let block = Arc::new(self.lease(size.saturating_add(2 * margin))?);
         let buffer = Buffer { block, offset: margin, size };
         if self.0.guards {
             let stream = self.stream();
@@ -96,6 +107,22 @@ impl Device {
             stream.synchronize()?;
         }
         Ok(buffer)
+    }
+
+    fn lease(&self, size: u64) -> Result<Lease> {
+        let lease = self.0.pool.lease(size);
+        if !self.target().quirks.frees_need_idle_queue {
+            return lease;
+        }
+        let doomed = self.heap().doomed_bytes();
+        self.destroy_doomed(lease.is_err() || doomed > MOST_DOOMED_BYTES);
+        lease.or_else(|_| self.0.pool.lease(size))
+    }
+
+    /// Destroys the blocks that wait for an idle queue, if it is idle or this is to `wait` until it is.
+    fn destroy_doomed(&self, wait: bool) {
+        // SAFETY: the queue is idle, and a driver that dooms blocks is given no other.
+        self.queue().if_idle(wait, || unsafe { self.heap().destroy_doomed() });
     }
 
     /// Where the memory has gone.
@@ -108,6 +135,9 @@ impl Device {
     pub fn trim(&self) {
         self.queue().poll();
         self.0.pool.trim();
+        if self.heap().doomed_bytes() > 0 {
+            self.destroy_doomed(true);
+        }
     }
 
     /// How many submissions the driver has been given.
@@ -149,10 +179,12 @@ impl std::fmt::Debug for Device {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
     use ash::vk;
 
     use super::*;
-    use crate::{Error, ErrorKind};
+    use crate::{Error, ErrorKind, Fault};
 
     #[test]
     fn a_missing_barrier_fails_the_wait_or_the_layer_is_reported_missing() {
@@ -169,6 +201,40 @@ mod tests {
         };
         let error = submitted.and_then(|_| device.drain()).unwrap_err();
         assert!(error.to_string().contains("SYNC-HAZARD-WRITE-AFTER-WRITE"), "{error}");
+    }
+
+    #[test]
+    fn devices_share_one_instance_that_outlives_them() {
+        let options = Options::default().validation(false);
+        let instance = || Arc::downgrade(&Device::open(&options).unwrap().context().instance);
+        let (first, second) = (instance(), instance());
+        assert!(first.ptr_eq(&second) && first.strong_count() > 0);
+    }
+
+    #[test]
+    fn on_moltenvk_a_buffer_is_destroyed_only_once_the_queue_is_known_to_be_idle() {
+        // While this is set, the work in flight seems not to end.
+        let is_busy = Arc::new(AtomicBool::new(true));
+        let plan = Arc::clone(&is_busy);
+        let hides_progress = move |call: &str| call == "vkGetSemaphoreCounterValue" && plan.load(Ordering::Relaxed);
+        let options = Options::default().inject_faults(move |call| hides_progress(call).then_some(Fault::OutOfMemory));
+        let device = Device::open_as(&options, |it| it.properties12.driver_id = vk::DriverId::MOLTENVK).unwrap();
+        let drop_a_block = || drop(device.heap().allocate(1024, Purpose::Table).unwrap());
+
+        device.stream().fill(&device.allocate(64).unwrap(), 1).unwrap();
+        drop_a_block();
+        device.allocate(64).unwrap();
+        assert_eq!(device.heap().doomed_bytes(), 1024);
+
+        is_busy.store(false, Ordering::Relaxed);
+        device.drain().unwrap();
+        device.allocate(64).unwrap();
+        assert_eq!(device.heap().doomed_bytes(), 0);
+
+        device.stream().fill(&device.allocate(64).unwrap(), 1).unwrap();
+        drop_a_block();
+        device.trim();
+        assert_eq!((device.heap().doomed_bytes(), device.queue().poll()), (0, 2));
     }
 
     #[test]

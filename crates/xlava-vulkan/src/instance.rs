@@ -1,9 +1,10 @@
-//! The loader and the instance.
+//! The loader and the instance, which lasts as long as the process.
 
 use std::ffi::CStr;
 use std::sync::Arc;
 
 use ash::{ext, khr, vk};
+use parking_lot::Mutex;
 
 use crate::physical::Physical;
 use crate::validation::Findings;
@@ -17,6 +18,12 @@ const UNSEARCHED_LOADERS: &[&str] = if cfg!(target_os = "macos") {
 } else {
     &[]
 };
+
+/// NVIDIA's driver gives wrong lane numbers once about eleven instances have come and gone, so this one stays.
+static SHARED: Mutex<Option<Arc<Instance>>> = Mutex::new(None);
+
+/// Held while an instance or a device is made or destroyed, which not every driver survives on two threads at once.
+pub(crate) static LIFECYCLE: Mutex<()> = Mutex::new(());
 
 pub(crate) struct Instance {
     pub(crate) raw: ash::Instance,
@@ -41,7 +48,19 @@ fn loader() -> Result<ash::Entry> {
 }
 
 impl Instance {
-    pub(crate) fn new(validation: bool) -> Result<Self> {
+    /// The process's instance, or with `validation` a new one, since the layer's findings belong to an instance.
+    pub(crate) fn get(validation: bool) -> Result<Arc<Self>> {
+        if validation {
+            return Self::new(true).map(Arc::new);
+        }
+        let mut shared = SHARED.lock();
+        match &*shared {
+            Some(instance) => Ok(instance.clone()),
+            None => Ok(shared.insert(Arc::new(Self::new(false)?)).clone()),
+        }
+    }
+
+    fn new(validation: bool) -> Result<Self> {
         let entry = loader()?;
         // SAFETY: enumeration has no preconditions.
         let available = unsafe { entry.enumerate_instance_extension_properties(None) }
@@ -66,8 +85,11 @@ impl Instance {
         }
         let info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions);
 
+        let lifecycle = LIFECYCLE.lock();
         // SAFETY: everything that `info` points at outlives the call, and `findings` the instance.
-        let raw = unsafe { entry.create_instance(&info, None) }.map_err(|result| match result {
+        let created = unsafe { entry.create_instance(&info, None) };
+        drop(lifecycle);
+        let raw = created.map_err(|result| match result {
             vk::Result::ERROR_LAYER_NOT_PRESENT if validation => Error::NoValidationLayer,
             vk::Result::ERROR_INCOMPATIBLE_DRIVER => Error::NoDriver { reason: "the loader has none to use".into() },
             _ => Error::driver("vkCreateInstance", result),
@@ -85,6 +107,8 @@ impl Instance {
 
     /// Every device, best first.
     pub(crate) fn physical_devices(&self) -> Result<Vec<Physical>> {
+        // Drivers set their devices up when they are first listed.
+        let _lifecycle = LIFECYCLE.lock();
         // SAFETY: the instance is alive.
         let handles = match unsafe { self.raw.enumerate_physical_devices() } {
             // Drivers are installed, but none has found its hardware.
@@ -104,7 +128,8 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // SAFETY: a context owns its instance and destroys its device first.
+        let _lifecycle = LIFECYCLE.lock();
+        // SAFETY: a context holds its instance and destroys its device first.
         unsafe {
             if let Some((utils, messenger)) = &self.messenger {
                 utils.destroy_debug_utils_messenger(*messenger, None);

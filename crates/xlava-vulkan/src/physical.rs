@@ -1,19 +1,32 @@
 //! Asks a physical device what it has, and derives its [`Target`] from the answers.
 
+#[cfg(test)]
+mod recorded;
+
 use std::ffi::CStr;
 
 use ash::{ext, khr, vk};
 use xlava_target::{Family, Features, Limits, MatrixInput, MatrixUnits, Target};
 
 use crate::instance::has_extension;
+use crate::memory::budget::{self, Budget};
+use crate::memory::{Purpose, placement};
 use crate::{DeviceInfo, DeviceKind, bfloat16};
+
+const APPLE: u32 = 0x106b;
+
+/// Mesa's driver for Apple GPUs, which has Mesa's vendor id. `ash` knows it by an older name.
+const HONEYKRISP: vk::DriverId = vk::DriverId::MESA_AGXV;
+
+/// Version 1.4.0 as MoltenVK writes it. Earlier ones compile every kernel with fast maths, whatever it asks for.
+const STRICT_MOLTENVK: u32 = 10_400;
 
 /// A device's own account of itself. What is derived from it needs no device, so it is tested without one.
 #[derive(Clone, Default)]
 pub(crate) struct Report {
     pub(crate) properties: vk::PhysicalDeviceProperties,
     properties11: vk::PhysicalDeviceVulkan11Properties<'static>,
-    properties12: vk::PhysicalDeviceVulkan12Properties<'static>,
+    pub(crate) properties12: vk::PhysicalDeviceVulkan12Properties<'static>,
     pub(crate) features: vk::PhysicalDeviceFeatures,
     pub(crate) features11: vk::PhysicalDeviceVulkan11Features<'static>,
     pub(crate) features12: vk::PhysicalDeviceVulkan12Features<'static>,
@@ -22,8 +35,9 @@ pub(crate) struct Report {
     /// Zero if the driver reports no limit on buffers.
     buffers: vk::PhysicalDeviceMaintenance4Properties<'static>,
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
-    /// All zero if the driver reports no budget.
-    budget: vk::PhysicalDeviceMemoryBudgetPropertiesEXT<'static>,
+    /// As it was when the device was listed.
+    budget: Budget,
+    integer_dots: vk::PhysicalDeviceShaderIntegerDotProductProperties<'static>,
     pub(crate) matrices: MatrixUnits,
     pub(crate) queues: Vec<vk::QueueFamilyProperties>,
     /// The extensions to enable: those that it has, of the ones that are of use.
@@ -63,6 +77,9 @@ impl Physical {
                 if has_extension(&available, khr::maintenance4::NAME) {
                     properties = properties.push_next(&mut report.buffers);
                 }
+                if has_extension(&available, khr::shader_integer_dot_product::NAME) {
+                    properties = properties.push_next(&mut report.integer_dots);
+                }
                 let mut matrices = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default();
                 if has_extension(&available, khr::cooperative_matrix::NAME) {
                     features = features.push_next(&mut matrices);
@@ -81,13 +98,21 @@ impl Physical {
                         &bfloat16_features,
                     );
                 }
-                if report.extensions.contains(&ext::memory_budget::NAME) {
-                    let mut memory = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut report.budget);
-                    instance.get_physical_device_memory_properties2(handle, &mut memory);
-                }
             }
         }
-        Self { handle, info: report.info(), report }
+        let mut physical = Self { handle, info: report.info(), report };
+        physical.report.budget = physical.current_budget(instance);
+        physical
+    }
+
+    pub(crate) fn current_budget(&self, instance: &ash::Instance) -> Budget {
+        let mut figures = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
+        if self.report.extensions.contains(&ext::memory_budget::NAME) {
+            let mut memory = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut figures);
+            // SAFETY: the handle came from `instance`, and the device has the extension.
+            unsafe { instance.get_physical_device_memory_properties2(self.handle, &mut memory) };
+        }
+        Budget { allowed: figures.heap_budget, used: figures.heap_usage }
     }
 }
 
@@ -106,7 +131,7 @@ impl Report {
             self.features12.vulkan_memory_model,
             self.features12.vulkan_memory_model_device_scope,
         ];
-        if needs.contains(&vk::FALSE) {
+        if needs.contains(&vk::FALSE) || self.emulates_matrices() {
             return;
         }
         for form in
@@ -132,6 +157,18 @@ impl Report {
         }
     }
 
+    /// AMD's own drivers report matrices on chips that have no units for them. Those came with RDNA3, as did the dot
+    /// product of bytes with mixed signs.
+    fn emulates_matrices(&self) -> bool {
+        let drivers = [vk::DriverId::AMD_PROPRIETARY, vk::DriverId::AMD_OPEN_SOURCE];
+        let is_rdna3 = self.integer_dots.integer_dot_product4x8_bit_packed_mixed_signedness_accelerated != 0;
+        drivers.contains(&self.properties12.driver_id) && !is_rdna3
+    }
+
+    fn is_moltenvk(&self) -> bool {
+        self.properties12.driver_id == vk::DriverId::MOLTENVK
+    }
+
     fn info(&self) -> DeviceInfo {
         let version = self.properties.api_version;
         let (name, details) = (self.properties12.driver_name_as_c_str(), self.properties12.driver_info_as_c_str());
@@ -149,7 +186,7 @@ impl Report {
         }
     }
 
-    fn kind(&self) -> DeviceKind {
+    pub(crate) fn kind(&self) -> DeviceKind {
         match self.properties.device_type {
             vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::Discrete,
             vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceKind::Integrated,
@@ -167,6 +204,7 @@ impl Report {
             ("bufferDeviceAddress", self.features12.buffer_device_address != 0),
             ("timelineSemaphore", self.features12.timeline_semaphore != 0),
             ("a compute queue", self.queue_family().is_some()),
+            ("MoltenVK 1.4", !self.is_moltenvk() || self.properties.driver_version >= STRICT_MOLTENVK),
         ];
         floor.into_iter().filter(|(_, present)| !present).map(|(name, _)| name).collect()
     }
@@ -179,9 +217,17 @@ impl Report {
             .map(|(index, _)| index)
     }
 
+    /// The bytes that data may take, over all the heaps that it goes to.
+    pub(crate) fn data_budget(&self) -> u64 {
+        let types = placement::memory_types(&self.memory, self.kind(), !0, Purpose::Data);
+        let heaps = types.into_iter().map(|index| self.memory.memory_types[index].heap_index as usize);
+        let total = heaps.map(|heap| self.heap_budget(heap)).sum();
+        if self.kind() == DeviceKind::Software { total } else { budget::usable(total) }
+    }
+
     /// The bytes of `heap` that this process can expect to get.
-    pub(crate) fn heap_budget(&self, heap: usize) -> u64 {
-        match self.budget.heap_budget[heap] {
+    fn heap_budget(&self, heap: usize) -> u64 {
+        match self.budget.allowed[heap] {
             0 => self.memory.memory_heaps[heap].size,
             budget => budget,
         }
@@ -199,7 +245,7 @@ impl Report {
             (_, 0x10de) => Family::Nvidia,
             (_, 0x1002) => Family::Amd,
             (_, 0x8086) => Family::Intel,
-            (_, 0x106b) | (vk::DriverId::MOLTENVK, _) => Family::Apple,
+            (_, APPLE) | (vk::DriverId::MOLTENVK | HONEYKRISP, _) => Family::Apple,
             (_, 0x5143 | 0x13b5 | 0x1010) => Family::Mobile,
             _ => Family::OtherGpu,
         }
@@ -238,6 +284,8 @@ impl Report {
         let usable = subgroups.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
             && subgroups.subgroup_supported_operations.contains(Operations::SHUFFLE | Operations::BALLOT);
         let fixed = match self.subgroup_sizes.max_subgroup_size {
+            // Metal does not tell MoltenVK the range, so it guesses one. Only Apple's own GPUs have a single width.
+            _ if self.is_moltenvk() => self.properties.vendor_id == APPLE,
             // With no range reported, some drivers still choose a size for each pipeline.
             0 => self.kind() == DeviceKind::Software || self.family() == Family::Nvidia,
             max => self.subgroup_sizes.min_subgroup_size == max,
@@ -280,7 +328,11 @@ impl Report {
             let pinned = lanes.saturating_mul(self.subgroup_sizes.max_compute_workgroup_subgroups);
             limits.workgroup_size = limits.workgroup_size.min(pinned);
         }
-        Target::new(text(self.properties.device_name_as_c_str()), self.family(), features, limits)
+        let mut target = Target::new(text(self.properties.device_name_as_c_str()), self.family(), features, limits);
+        // These go with the driver: it also serves Macs with AMD and Intel GPUs, and Linux has another for Apple's.
+        target.quirks.translates_to_metal = self.is_moltenvk();
+        target.quirks.frees_need_idle_queue = self.is_moltenvk();
+        target
     }
 }
 

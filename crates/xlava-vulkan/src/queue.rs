@@ -157,6 +157,17 @@ impl Queue {
         self.retired.load(Ordering::Acquire)
     }
 
+    /// Does `action` while nothing is in flight and nothing can be submitted. Unless it is to `wait` for that, it does
+    /// nothing on a busy queue.
+    pub(crate) fn if_idle(&self, wait: bool, action: impl FnOnce()) {
+        let in_flight = self.in_flight.lock();
+        // SAFETY: the lock is held.
+        let wait_idle = || unsafe { self.context.raw.queue_wait_idle(self.raw) };
+        if in_flight.is_empty() || wait && self.context.call("vkQueueWaitIdle", wait_idle).is_ok() {
+            action();
+        }
+    }
+
     /// Adds the unfinished work to a loss of the device.
     fn blame(&self, error: Error) -> Error {
         let Error::DeviceLost { call, .. } = error else { return error };

@@ -57,7 +57,8 @@ fn candidates<'m>(module: &Module, target: &Target, own: &Emitted<'m>) -> Option
     let operands = module[fusion.computation].parameter_shapes();
     let parameters = Vec::from_iter(operands.map(|shape| Parameter::new("operand", shape.clone())));
     let signature = Signature::new(parameters, instruction.shape.clone());
-    let programs = Vec::from_iter(kernels.iter().map(|kernel| alone(instruction, &signature, &kernel.shader)));
+    let programs =
+        Vec::from_iter(kernels.iter().map(|kernel| alone(instruction, &signature, &kernel.shader).with_target(target)));
     (kernels.len() > 1).then_some((kernels, programs))
 }
 

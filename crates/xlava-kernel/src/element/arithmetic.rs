@@ -114,6 +114,9 @@ impl ops::Div for Element<'_> {
         match self.ty {
             ElementType::Pred => self.refuse("divide"),
             ty if ty.is_integer() => Self::rounded(ty, integer::divide(self.value(), other.value())),
+            ElementType::F32 => self.with(math::divide(self.value(), other.value())),
+            // It has the range of f32, and its rounding hides an error in the last places of that.
+            ElementType::BF16 => self.zip(other, math::divide_scaled, Complex::div),
             _ => self.zip(other, Value::div, Complex::div),
         }
     }

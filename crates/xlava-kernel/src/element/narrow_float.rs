@@ -26,8 +26,11 @@ fn has_full_range(format: FloatFormat) -> bool {
 
 /// Whether the hardware converts `x`. Devices differ in how they round, so most are given only exact conversions.
 fn is_native(format: FloatFormat, x: Value) -> bool {
+    let target = x.kernel().target();
+    let keeps_subnormals = half::is_exact(x.kernel()) || !target.quirks.flushes_f16_subnormals;
     Some(format) == ElementType::F16.float_format()
-        && x.kernel().target().features.float16
+        && target.features.float16
+        && keeps_subnormals
         && x.constant_bits().is_none()
 }
 

@@ -111,6 +111,15 @@ impl Writer<'_> {
                     if self.is_pair(from) { operands[0] } else { self.instruction(Op::Bitcast, pair, operands) };
                 self.extract(ty, words, half)
             }
+            // In Metal, the extended product is an unoptimised call.
+            Pure::MulHigh if self.target.quirks.translates_to_metal && self.target.features.int64 => {
+                let wide = self.type_id(Type::U64);
+                let factors = [operands[0], operands[1]].map(|word| self.instruction(Op::UConvert, wide, &[word]));
+                let product = self.instruction(Op::IMul, wide, &factors);
+                let pair = self.words(2);
+                let words = self.instruction(Op::Bitcast, pair, &[product]);
+                self.extract(ty, words, 1)
+            }
             Pure::MulHigh => {
                 let pair = self.declare(Declared::Pair(ty));
                 let product = self.instruction(Op::UMulExtended, pair, operands);

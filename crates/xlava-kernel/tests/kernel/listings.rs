@@ -109,3 +109,24 @@ fn an_input_is_read_only_unless_a_store_may_reach_it_first() {
     assert!(!is_read_only(&[2 * THREADS, THREADS], false));
     assert!(!is_read_only(&[THREADS], true));
 }
+
+#[test]
+fn a_phone_converts_f16_by_integers_unless_it_can_be_asked_to_keep_subnormals() {
+    let doubling = |target: &Target| {
+        let k = Kernel::new(target);
+        k.launch(1, Threads { count: THREADS, in_subgroups: false }, |_, thread| {
+            let shape = ArrayShape::new(ElementType::F16, [THREADS]);
+            let x = Array::input(&k, 0, &shape).load(&thread);
+            Array::output(&k, 1, &shape).store(&thread, &[x + x]);
+        });
+        k.finish().unwrap()
+    };
+    let mut phone = Target::named("mobile").unwrap();
+    let by_integers = doubling(&phone);
+    phone.features.float16 = true;
+    assert!(doubling(&phone).spirv == by_integers.spirv);
+
+    phone.features = Target::named("amd-rdna3").unwrap().features;
+    let needs = doubling(&phone).features;
+    assert!(needs.preserve_subnormals16 && needs.round_to_even16);
+}

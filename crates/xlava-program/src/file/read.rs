@@ -43,6 +43,7 @@ fn workarounds(message: &wire::Workarounds, target: &str) -> Quirks {
     quirks.folds_float_zero = message.hides_float_zero;
     quirks.crashes_on_joins = message.avoids_joins.unwrap_or(when_unrecorded);
     quirks.rounds_ties_away = message.rounds_by_other_means.unwrap_or(when_unrecorded);
+    quirks.translates_to_metal = message.written_for_metal;
     quirks
 }
 

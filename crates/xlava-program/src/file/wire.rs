@@ -43,6 +43,8 @@ pub(super) struct Workarounds {
     pub avoids_joins: Option<bool>,
     #[prost(bool, optional, tag = "4")]
     pub rounds_by_other_means: Option<bool>,
+    #[prost(bool, tag = "5")]
+    pub written_for_metal: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

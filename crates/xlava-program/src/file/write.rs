@@ -31,6 +31,7 @@ pub(super) fn program(program: &Program) -> wire::Program {
             hides_float_zero: it.folds_float_zero,
             avoids_joins: Some(it.crashes_on_joins),
             rounds_by_other_means: Some(it.rounds_ties_away),
+            written_for_metal: it.translates_to_metal,
         }),
     }
 }

@@ -2,6 +2,17 @@
 
 use ash::vk::{self, MemoryPropertyFlags as Flags};
 
+use crate::DeviceKind;
+
+/// A heap this small is the host's window onto device memory, which is kept for tables.
+const WINDOW_BYTES: u64 = 256 << 20;
+
+const SMALLEST_CHUNK: u64 = 16 << 20;
+const LARGEST_CHUNK: u64 = 256 << 20;
+
+/// No chunk grows beyond this fraction of its heap, which bounds what a nearly empty one wastes.
+const CHUNKS_IN_A_HEAP: u64 = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// The user's buffers.
@@ -12,12 +23,31 @@ pub(crate) enum Purpose {
     Staging,
 }
 
-/// The index of the best type among the `allowed` ones.
-pub(crate) fn memory_type(
+/// The types to try among the `allowed` ones, best first.
+pub(crate) fn memory_types(
     memory: &vk::PhysicalDeviceMemoryProperties,
-    allowed: u32,
+    kind: DeviceKind,
+    mut allowed: u32,
     purpose: Purpose,
-) -> Option<usize> {
+) -> Vec<usize> {
+    let heap_of = |index: usize| memory.memory_types[index].heap_index as usize;
+    let mut types = Vec::new();
+    while let Some(index) = memory_type(memory, allowed, purpose) {
+        allowed &= !(1 << index);
+        let is_new_heap = types.iter().all(|&chosen| heap_of(chosen) != heap_of(index));
+        let is_window = memory.memory_heaps[heap_of(index)].size <= WINDOW_BYTES;
+        // Tables and staging can do with any type. Data would be slow for good outside a card's own memory, but an
+        // integrated GPU's heaps are all the same chips.
+        let suits_data = types.is_empty() || kind == DeviceKind::Integrated && is_new_heap && !is_window;
+        if purpose != Purpose::Data || suits_data {
+            types.push(index);
+        }
+    }
+    types
+}
+
+/// The index of the best type among the `allowed` ones.
+fn memory_type(memory: &vk::PhysicalDeviceMemoryProperties, allowed: u32, purpose: Purpose) -> Option<usize> {
     let ordinary = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
     let required = match purpose {
         Purpose::Data => Flags::empty(),
@@ -50,7 +80,12 @@ pub(crate) fn is_unified(flags: Flags) -> bool {
 
 /// The least to ask the driver for at a time, so that a full heap takes at most half of the allocations it allows.
 pub(crate) fn chunk_bytes(heap_bytes: u64, allocation_count: u32) -> u64 {
-    (2 * heap_bytes / u64::from(allocation_count.max(1))).next_power_of_two().clamp(16 << 20, 256 << 20)
+    (2 * heap_bytes / u64::from(allocation_count.max(1))).next_power_of_two().clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
+}
+
+/// What chunks of a card's own memory grow to, by doubling.
+pub(crate) fn largest_chunk_bytes(heap_bytes: u64) -> u64 {
+    (heap_bytes / CHUNKS_IN_A_HEAP).next_power_of_two().clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
 }
 
 #[cfg(test)]

@@ -64,7 +64,10 @@ impl State {
 
 impl Pool {
     pub(crate) fn new(heap: Arc<Heap>, limit: Option<u64>) -> Arc<Self> {
-        let usage = MemoryUsage { budget: limit.unwrap_or_else(|| heap.budget()), ..Default::default() };
+        let usage = MemoryUsage {
+            budget: limit.unwrap_or_else(|| heap.context.physical.report.data_budget()),
+            ..Default::default()
+        };
         Arc::new(Self { heap, state: Mutex::new(State { usage, free: BTreeMap::new() }) })
     }
 

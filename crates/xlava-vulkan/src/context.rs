@@ -19,8 +19,10 @@ pub(crate) struct Context {
     pub(crate) queue_family: u32,
     /// The layout of every pipeline: one address, pushed.
     pub(crate) layout: vk::PipelineLayout,
-    /// Command buffers that are ready to be recorded, each with a pool of its own.
-    pub(crate) idle_commands: Mutex<Vec<(vk::CommandPool, vk::CommandBuffer)>>,
+    /// The families of the device's queues, each once. Every buffer is shared between them.
+    pub(crate) families: Vec<u32>,
+    /// For each queue family, the command buffers that are ready to be recorded, each with a pool of its own.
+    pub(crate) idle_commands: Vec<Mutex<Vec<(vk::CommandPool, vk::CommandBuffer)>>>,
     lost: OnceLock<Error>,
     faults: Option<Faults>,
     pub(crate) instance: Arc<Instance>,
@@ -30,7 +32,14 @@ impl Context {
     pub(crate) fn new(instance: Arc<Instance>, physical: Physical, faults: Option<Faults>) -> Result<Arc<Self>> {
         let report = &physical.report;
         let queue_family = report.queue_family().expect("a usable device has a compute queue");
-        let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
+        let queues_of = |family, priorities| {
+            vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(priorities)
+        };
+        let queues = match report.transfer_queue() {
+            None => vec![queues_of(queue_family, &[1.0])],
+            Some((family, _)) if family == queue_family => vec![queues_of(family, &[1.0, 1.0])],
+            Some((family, _)) => vec![queues_of(queue_family, &[1.0]), queues_of(family, &[1.0])],
+        };
         let extensions: Vec<_> = report.extensions.iter().map(|name| name.as_ptr()).collect();
         // Only types and layouts, which cost nothing unless a kernel uses them.
         let features = vk::PhysicalDeviceFeatures {
@@ -85,10 +94,11 @@ impl Context {
         let mut context = Self {
             raw,
             target: report.target(),
+            families: queues.iter().map(|queue| queue.queue_family_index).collect(),
+            idle_commands: report.queues.iter().map(|_| Mutex::default()).collect(),
             physical,
             queue_family,
             layout: vk::PipelineLayout::null(),
-            idle_commands: Mutex::default(),
             lost: OnceLock::new(),
             faults,
             instance,
@@ -147,7 +157,7 @@ impl Drop for Context {
         let _lifecycle = LIFECYCLE.lock();
         // SAFETY: every other object of the device held this context, so all are gone, the queue's work included.
         unsafe {
-            for &(pool, _) in self.idle_commands.get_mut().iter() {
+            for (pool, _) in self.idle_commands.drain(..).flat_map(Mutex::into_inner) {
                 self.raw.destroy_command_pool(pool, None);
             }
             self.raw.destroy_pipeline_layout(self.layout, None);

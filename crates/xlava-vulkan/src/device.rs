@@ -11,6 +11,7 @@ use crate::memory::{ALIGNMENT, Block, Heap, Lease, Pool, Purpose};
 use crate::physical::Report;
 use crate::queue::Queue;
 use crate::staging::Ring;
+use crate::transfer_queue::TransferQueue;
 use crate::{Buffer, DeviceInfo, MemoryUsage, Options, Result, Stream};
 
 pub(crate) const GUARD_BYTES: u64 = ALIGNMENT;
@@ -32,6 +33,7 @@ pub struct Device(pub(crate) Arc<Parts>);
 pub(crate) struct Parts {
     /// First, so that its work has finished before the other fields go.
     queue: Queue,
+    pub(crate) transfer_queue: Option<TransferQueue>,
     pool: Arc<Pool>,
     pub(crate) upload_ring: Mutex<Ring>,
     pub(crate) download_ring: Mutex<Ring>,
@@ -59,8 +61,10 @@ impl Device {
 
         let heap = Heap::new(context.clone(), options)?;
         let ring = || Mutex::new(Ring::new(heap.clone(), options.staging_bytes));
+        let queue = Queue::new(context.clone(), context.queue_family, 0)?;
         Ok(Device(Arc::new(Parts {
-            queue: Queue::new(context)?,
+            transfer_queue: TransferQueue::new(&queue, &heap, options)?,
+            queue,
             upload_ring: ring(),
             download_ring: ring(),
             scratch: heap.allocate(ALIGNMENT, Purpose::Data)?,
@@ -140,7 +144,7 @@ impl Device {
         }
     }
 
-    /// How many submissions the driver has been given.
+    /// How many submissions the driver has been given, other than copies on a transfer queue.
     pub fn submissions(&self) -> u64 {
         self.queue().submitted()
     }

@@ -40,6 +40,7 @@ mod staging;
 mod stream;
 mod table;
 mod transfer;
+mod transfer_queue;
 mod validation;
 
 pub use buffer::Buffer;

@@ -11,6 +11,7 @@ pub struct Options {
     pub(crate) validation: bool,
     pub(crate) memory_limit: Option<u64>,
     pub(crate) force_staging: bool,
+    pub(crate) force_transfer_queue: bool,
     pub(crate) staging_bytes: u64,
     pub(crate) guards: bool,
     pub(crate) faults: Option<Faults>,
@@ -24,6 +25,7 @@ impl Default for Options {
             validation: std::env::var_os("XLAVA_VALIDATION").is_some_and(|value| !value.is_empty() && value != "0"),
             memory_limit: None,
             force_staging: false,
+            force_transfer_queue: false,
             staging_bytes: 16 << 20,
             guards: false,
             faults: None,
@@ -53,7 +55,13 @@ impl Options {
         Self { force_staging, ..self }
     }
 
-    /// The size of the staging ring in each direction: 16 MiB unless set, and at least 1 KiB.
+    /// For testing: stages copies, and sends them as on a card with a transfer queue. On a device with one queue they
+    /// take that path, but overlap nothing.
+    pub fn force_transfer_queue(self, force_transfer_queue: bool) -> Self {
+        Self { force_transfer_queue, ..self }
+    }
+
+    /// The size of the staging ring in each direction, on each queue: 16 MiB unless set, and at least 1 KiB.
     pub fn staging_bytes(self, staging_bytes: u64) -> Self {
         Self { staging_bytes, ..self }
     }

@@ -217,6 +217,27 @@ impl Report {
             .map(|(index, _)| index)
     }
 
+    /// The family and index of a second queue, on which staged copies can overlap kernels.
+    ///
+    /// A family that only copies has engines of its own. Failing that, another queue at least has no kernels ahead of it.
+    pub(crate) fn transfer_queue(&self) -> Option<(u32, u32)> {
+        use vk::QueueFlags as Flags;
+        let main = self.queue_family()?;
+        // Its buffers can be destroyed only with every queue idle.
+        if self.is_moltenvk() {
+            return None;
+        }
+        let families = || (0..).zip(&self.queues).filter(|&(family, _)| family != main);
+        let only_copies = families().find(|(_, it)| it.queue_flags & !Flags::SPARSE_BINDING == Flags::TRANSFER);
+        if let Some((family, _)) = only_copies {
+            return Some((family, 0));
+        }
+        if self.queues[main as usize].queue_count > 1 {
+            return Some((main, 1));
+        }
+        families().find(|(_, it)| it.queue_flags.contains(Flags::COMPUTE)).map(|(family, _)| (family, 0))
+    }
+
     /// The bytes that data may take, over all the heaps that it goes to.
     pub(crate) fn data_budget(&self) -> u64 {
         let types = placement::memory_types(&self.memory, self.kind(), !0, Purpose::Data);

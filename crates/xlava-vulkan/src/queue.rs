@@ -1,4 +1,4 @@
-//! The device's one queue, and the timeline that counts its submissions.
+//! A queue of the device, and the timeline that counts its submissions.
 //!
 //! Nothing is submitted before what it depends on, so the device never waits for the host and every wait here ends.
 
@@ -44,9 +44,11 @@ fn describe<'a>(work: impl Iterator<Item = &'a dyn Work>) -> String {
 }
 
 pub(crate) struct Queue {
-    raw: vk::Queue,
+    /// Shared if one queue of the driver's stands in for two.
+    raw: Arc<Mutex<vk::Queue>>,
+    family: u32,
     timeline: vk::Semaphore,
-    /// What each unfinished submission uses, oldest first. The lock also guards `raw`.
+    /// What each unfinished submission uses, oldest first. The lock is held while submitting.
     in_flight: Mutex<VecDeque<(u64, Box<dyn Work>)>>,
     submitted: AtomicU64,
     /// Submissions up to this value have finished and let go of what they held.
@@ -55,15 +57,24 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(context: Arc<Context>) -> Result<Self> {
+    /// One of the queues that the device was made with. Each is to be taken once.
+    pub(crate) fn new(context: Arc<Context>, family: u32, index: u32) -> Result<Self> {
+        // SAFETY: the device was made with this queue.
+        let raw = unsafe { context.raw.get_device_queue(family, index) };
+        Self::on(context, Arc::new(Mutex::new(raw)), family)
+    }
+
+    /// A second timeline on the same queue of the driver's.
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        Self::on(self.context.clone(), self.raw.clone(), self.family)
+    }
+
+    fn on(context: Arc<Context>, raw: Arc<Mutex<vk::Queue>>, family: u32) -> Result<Self> {
         let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
-        // SAFETY: the device was made with this queue and with timeline semaphores.
-        let (raw, timeline) = unsafe {
-            let timeline = context.call("vkCreateSemaphore", || context.raw.create_semaphore(&info, None))?;
-            (context.raw.get_device_queue(context.queue_family, 0), timeline)
-        };
-        Ok(Self { raw, timeline, in_flight: Mutex::default(), submitted: 0.into(), retired: 0.into(), context })
+        // SAFETY: the device was made with timeline semaphores.
+        let timeline = context.call("vkCreateSemaphore", || unsafe { context.raw.create_semaphore(&info, None) })?;
+        Ok(Self { raw, family, timeline, in_flight: Mutex::default(), submitted: 0.into(), retired: 0.into(), context })
     }
 
     /// Submits `commands`, and returns the timeline value that says that they have finished.
@@ -78,7 +89,7 @@ impl Queue {
         let info =
             vk::SubmitInfo::default().command_buffers(commands).signal_semaphores(&timeline).push_next(&mut signal);
         // SAFETY: the lock is held, and values only rise.
-        let submit = || unsafe { self.context.raw.queue_submit(self.raw, &[info], vk::Fence::null()) };
+        let submit = || unsafe { self.context.raw.queue_submit(*self.raw.lock(), &[info], vk::Fence::null()) };
         let submitted = self.context.call("vkQueueSubmit", submit);
         if let Err(Error::Driver { call, reason, kind }) = submitted {
             let reason = format!("{reason}, for {}", describe([&*holds].into_iter()));
@@ -100,7 +111,8 @@ impl Queue {
         holds: impl Send + 'static,
         record: impl FnOnce(&ash::Device, &Commands),
     ) -> Result<u64> {
-        let commands = Commands::record(&self.context, vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT, record)?;
+        let commands =
+            Commands::record(&self.context, self.family, vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT, record)?;
         // SAFETY: the command buffer is held, and the caller answers for the rest.
         unsafe { self.submit(&[commands.raw], Box::new(Transfer((commands, holds)))) }
     }
@@ -162,7 +174,7 @@ impl Queue {
     pub(crate) fn if_idle(&self, wait: bool, action: impl FnOnce()) {
         let in_flight = self.in_flight.lock();
         // SAFETY: the lock is held.
-        let wait_idle = || unsafe { self.context.raw.queue_wait_idle(self.raw) };
+        let wait_idle = || unsafe { self.context.raw.queue_wait_idle(*self.raw.lock()) };
         if in_flight.is_empty() || wait && self.context.call("vkQueueWaitIdle", wait_idle).is_ok() {
             action();
         }
@@ -188,9 +200,9 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: no other thread has the queue. The wait ends even on a lost device, which then uses nothing.
+        // SAFETY: the lock is held. The wait ends even on a lost device, which then uses nothing.
         unsafe {
-            let idle = self.context.raw.queue_wait_idle(self.raw);
+            let idle = self.context.raw.queue_wait_idle(*self.raw.lock());
             if matches!(idle, Ok(()) | Err(vk::Result::ERROR_DEVICE_LOST)) {
                 self.context.raw.destroy_semaphore(self.timeline, None);
             } else {
@@ -253,7 +265,11 @@ mod tests {
         let jump = vk::SemaphoreSignalInfo::default().semaphore(queue.timeline).value(1000);
         // SAFETY: no other thread has the queue, and once it is idle no signal is pending.
         unsafe {
-            queue.context.raw.queue_wait_idle(queue.raw).and_then(|()| queue.context.raw.signal_semaphore(&jump))
+            queue
+                .context
+                .raw
+                .queue_wait_idle(*queue.raw.lock())
+                .and_then(|()| queue.context.raw.signal_semaphore(&jump))
         }
         .unwrap();
         assert_eq!(filled.wait().unwrap_err().kind(), ErrorKind::Unavailable);

@@ -104,7 +104,8 @@ impl Segment {
                 }
             }
         };
-        let commands = Commands::record(context, vk::CommandBufferUsageFlags::SIMULTANEOUS_USE, record)?;
+        let commands =
+            Commands::record(context, context.queue_family, vk::CommandBufferUsageFlags::SIMULTANEOUS_USE, record)?;
         let (name, table) = (name.into(), table.block.clone());
         Ok(Self(Arc::new(Recording { name, commands, clock, table, _pipelines: pipelines })))
     }

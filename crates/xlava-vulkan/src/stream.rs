@@ -1,6 +1,6 @@
 //! Ordered work.
 //!
-//! All streams share the device's queue, so one that made the device wait for the host would hold up the others.
+//! All streams share the device's main queue, so one that made the device wait for the host would hold up the others.
 //! The order is therefore kept on the host: work is submitted at once by the caller, unless it has to wait for the
 //! host or is behind work that does. Then it joins a backlog, which the stream's own thread works through.
 

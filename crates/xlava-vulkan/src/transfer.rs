@@ -3,6 +3,7 @@
 use ash::vk;
 
 use crate::device::{GUARD_BYTES, GUARD_PATTERN};
+use crate::queue::Queue;
 use crate::{Buffer, Device, Error, Result, Stream};
 
 /// Up to this many bytes travel inside the command buffer, which spares small uploads a wait or a staging piece.
@@ -139,6 +140,11 @@ fn upload(device: &Device, last: u64, destination: &Buffer, data: &[u8]) -> Resu
     } else if block.mapped {
         queue.wait(last)?;
         block.write(destination.offset, data).map(|()| last)
+    } else if let Some(transfers) = &device.0.transfer_queue
+        // Behind unfinished work of its own stream, a copy joins that work's queue and the host goes on.
+        && queue.poll() >= last
+    {
+        transfers.upload(destination, data).map(|()| last)
     } else {
         device.0.upload_ring.lock().upload(queue, destination, data)
     }
@@ -149,10 +155,20 @@ fn download(device: &Device, last: u64, source: &Buffer, data: &mut [u8]) -> Res
     if source.block.mapped || data.is_empty() {
         device.queue().wait(last)?;
         source.block.mapped.then(|| source.block.read(source.offset, data)).transpose()?;
+    } else if let Some(transfers) = &device.0.transfer_queue
+        && !is_quicker_in_line(device.queue(), last, source)
+    {
+        device.queue().wait(last)?;
+        transfers.download(source, data)?;
     } else {
         device.0.download_ring.lock().download(device.queue(), source, data)?;
     }
     Ok(last)
+}
+
+/// Whether a download is small and next in line, as a loop's predicate is. On the main queue it takes one wait, not two.
+fn is_quicker_in_line(queue: &Queue, last: u64, source: &Buffer) -> bool {
+    source.size <= INLINE_BYTES && last == queue.submitted() && queue.poll() < last
 }
 
 /// Vulkan fills only whole words, so the ragged ends are copied from a scratch block filled alike.

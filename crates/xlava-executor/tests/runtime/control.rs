@@ -9,7 +9,7 @@ use xlava_shape::Code;
 use crate::assembler::*;
 
 fn both_paths() -> [Executor; 2] {
-    [false, true].map(|staged| open(DeviceOptions::default().force_staging(staged)))
+    [false, true].map(|staged| open(DeviceOptions::default().force_transfer_queue(staged)))
 }
 
 /// Counts up from the argument, with the increment placed by `body`.

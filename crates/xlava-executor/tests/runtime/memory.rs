@@ -20,7 +20,7 @@ fn calls(executor: &Executor, operation: &str) -> u64 {
 
 #[test]
 fn handles_of_four_times_the_limit_are_read_and_computed_on() {
-    for options in [pages(8), pages(8).force_staging(true).staging_bytes(2048)] {
+    for options in [pages(8), pages(8).force_staging(true).staging_bytes(2048), pages(8).force_transfer_queue(true)] {
         let handles = Handles::new(open(options));
         let executor = handles.executor();
         let add = handles.register(adder(executor, LENGTH, None)).unwrap();

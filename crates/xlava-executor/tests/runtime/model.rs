@@ -142,7 +142,9 @@ impl World {
 #[test]
 fn random_operations_agree_with_a_host_model_and_leak_nothing() {
     for seed in 0..4 {
-        let executor = open(DeviceOptions::default().memory_limit(6 * 1024).force_staging(seed == 0));
+        let executor = open(
+            DeviceOptions::default().memory_limit(6 * 1024).force_staging(seed == 0).force_transfer_queue(seed == 1),
+        );
         let handles = Handles::new(executor.clone());
         let kinds = [None, Some(AliasKind::May), Some(AliasKind::Donor)];
         let adders = kinds.map(|kind| (kind, handles.register(adder(&executor, LENGTH, kind)).unwrap()));

@@ -49,7 +49,7 @@ impl Heap {
         });
         Ok(Arc::new(Self {
             allocator: Mutex::new(allocator.map_err(allocator_error)?),
-            force_staging: options.force_staging,
+            force_staging: options.force_staging || options.force_transfer_queue,
             obeys_the_driver: options.memory_limit.is_none() && physical.report.kind() != DeviceKind::Software,
             doomed: Mutex::default(),
             context,
@@ -66,7 +66,10 @@ impl Heap {
         let context = &self.context;
         let size = size.max(1).next_multiple_of(ALIGNMENT);
         let usage = Usage::STORAGE_BUFFER | Usage::SHADER_DEVICE_ADDRESS | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
-        let info = vk::BufferCreateInfo::default().size(size).usage(usage);
+        let mut info = vk::BufferCreateInfo::default().size(size).usage(usage);
+        if context.families.len() > 1 {
+            info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&context.families);
+        }
         // SAFETY: the size is not zero, and device addresses are enabled.
         let raw = context.call("vkCreateBuffer", || unsafe { context.raw.create_buffer(&info, None) })?;
         let mut block = Block {

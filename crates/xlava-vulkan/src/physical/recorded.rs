@@ -87,3 +87,18 @@ fn moltenvk_with_fast_maths_is_refused() {
     report.properties.driver_version = 10_300;
     assert_eq!(report.missing(), ["MoltenVK 1.4"]);
 }
+
+#[test]
+fn copies_go_to_a_copy_engine_or_else_to_a_second_queue() {
+    let expected = [
+        ("rdna2-windows", 1, Some((2, 0))),
+        ("navi31", 1, Some((1, 1))),
+        ("ampere", 0, None),
+        ("adreno740", 0, None),
+        ("m1-moltenvk", 0, None),
+    ];
+    for (chip, compute, transfer) in expected {
+        let report = device(chip);
+        assert_eq!((report.queue_family(), report.transfer_queue()), (Some(compute), transfer), "{chip}");
+    }
+}

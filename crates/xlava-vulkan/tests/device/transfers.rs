@@ -1,6 +1,7 @@
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 
-use xlava_vulkan::{Error, ErrorKind, Options};
+use xlava_vulkan::{Error, ErrorKind, Fault, Options};
 
 use crate::open;
 
@@ -55,6 +56,35 @@ fn copies_and_fills_agree_with_the_host() {
 #[test]
 fn copies_and_fills_agree_with_the_host_through_a_tiny_ring() {
     agrees_with_the_host(Options::default().force_staging(true).staging_bytes(4096));
+}
+
+#[test]
+fn copies_and_fills_agree_with_the_host_on_a_transfer_queue() {
+    agrees_with_the_host(Options::default().force_transfer_queue(true).staging_bytes(4096));
+}
+
+#[test]
+fn a_transfer_queue_takes_copies_past_unrelated_work_but_not_past_their_own_stream() {
+    // While this is set, work that nobody has waited for seems not to end.
+    let is_busy = Arc::new(AtomicBool::new(false));
+    let plan = Arc::clone(&is_busy);
+    let hides_progress = move |call: &str| call == "vkGetSemaphoreCounterValue" && plan.load(Ordering::Relaxed);
+    let options = Options::default().inject_faults(move |call| hides_progress(call).then_some(Fault::OutOfMemory));
+    let device = open(options.force_transfer_queue(true));
+    let data = (0..=250).collect::<Vec<u8>>().repeat(100);
+    let [unrelated, buffer] = [(); 2].map(|()| device.allocate(data.len() as u64).unwrap());
+    let (busy, free) = (device.stream(), device.stream());
+
+    is_busy.store(true, Ordering::Relaxed);
+    busy.fill(&unrelated, 7).unwrap();
+    let filled = busy.record();
+    free.write(&buffer, &data).unwrap();
+    assert_eq!(free.read_to_vec(&buffer).unwrap(), data);
+    assert_eq!((device.submissions(), filled.is_done()), (1, false));
+
+    busy.write(&unrelated, &data).unwrap();
+    assert_eq!(device.submissions(), 2);
+    assert_eq!(busy.read_to_vec(&unrelated).unwrap(), data);
 }
 
 #[test]

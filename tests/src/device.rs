@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use xlava_compiler::{Options, compile, optimize};
 use xlava_eval::{Tolerance, Value, compare, evaluate};
-use xlava_executor::{Argument, Device, DeviceOptions, Executor, LoadOptions, PipelineCache, RunOptions};
+use xlava_executor::{Argument, Device, DeviceOptions, Executable, Executor, LoadOptions, PipelineCache, RunOptions};
 use xlava_hlo::Module;
 use xlava_program::Program;
 use xlava_shape::Literal;
@@ -93,6 +93,11 @@ pub(crate) fn check(
 pub(crate) fn run(program: Result<Program, xlava_compiler::Error>, arguments: &[Value]) -> Result<Vec<Literal>> {
     let (executor, cache) = executor()?;
     let executable = executor.load_with(program?, LoadOptions::default().pipeline_cache(cache))?;
+    run_loaded(executor, &executable, arguments)
+}
+
+/// The same, on an executor of the caller's.
+pub(crate) fn run_loaded(executor: &Executor, executable: &Executable, arguments: &[Value]) -> Result<Vec<Literal>> {
     let inputs: Vec<_> = arguments.iter().flat_map(Value::leaves).collect();
     let buffers = inputs.iter().map(|input| executor.upload(input)).collect::<Result<Vec<_>, _>>()?;
     let run = |arguments: Vec<Argument>| -> Result<Vec<Literal>> {

@@ -10,6 +10,7 @@
 mod device;
 mod elementwise;
 mod inputs;
+mod metal;
 mod plans;
 mod programs;
 mod random;
@@ -17,6 +18,7 @@ mod repository;
 mod sizes;
 mod sums;
 mod thunks;
+mod watchdog;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -28,6 +30,8 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         sums::trials(),
         elementwise::trials(),
         plans::trials(),
+        metal::trials(),
+        watchdog::trials(),
         programs::trials()?,
         random::trials()?,
     ];

@@ -32,6 +32,7 @@ pub(crate) struct State {
     pub lowered: FxHashMap<(Index, Type), NodeId>,
     /// Nodes that one invocation executes, at most.
     pub work: u64,
+    f64_cost: u64,
     pub error: Option<Error>,
 }
 
@@ -72,9 +73,11 @@ impl State {
             Op::Ordered(Ordered::Load | Ordered::LoadShared(_)) => true,
             _ => operands.iter().any(|&operand| self.function[operand].opaque),
         };
+        let is_f64 = ty == Type::F64 || operands.iter().any(|&operand| self.function[operand].ty == Type::F64);
+        let cost = if is_f64 { self.f64_cost } else { 1 };
         self.function.nodes.push(Node { op, operands, ty, block, uniform, opaque });
         self.function.blocks[block.0 as usize].nodes.push(id);
-        self.work = self.work.saturating_add(runs);
+        self.work = self.work.saturating_add(runs.saturating_mul(cost));
         id
     }
 }
@@ -89,6 +92,7 @@ impl Kernel {
             interned: FxHashMap::default(),
             lowered: FxHashMap::default(),
             work: 0,
+            f64_cost: target.tuning.f64_cost.into(),
             error: None,
         };
         let (grid, part, iterations) = Default::default();
@@ -98,6 +102,15 @@ impl Kernel {
     /// The device that the kernel is for.
     pub fn target(&self) -> &Target {
         &self.target
+    }
+
+    /// Builds a loop that may take `trips` trips in one invocation, but takes one on average, and counts its work so.
+    pub fn amortized<T>(&self, trips: u64, build: impl FnOnce() -> T) -> T {
+        let before = self.state.borrow().work;
+        let result = build();
+        let state = &mut *self.state.borrow_mut();
+        state.work = before + (state.work - before).div_ceil(trips.max(1));
+        result
     }
 
     /// Makes [`Kernel::finish`] fail, unless it already does.

@@ -4,7 +4,8 @@
 //! loses the sign of a zero product. The decoration can go: a kernel that preserves NaN is compiled in Metal's safe mode.
 //!
 //! SPIRV-Cross also writes a value's expression where the value is used. That takes a load through a device address
-//! past barriers and stores, and lets a product be fused with a sum. So each of these is stored in a variable first.
+//! past barriers and stores, and puts a product in one statement with a sum, which may fuse them. So each of these is
+//! stored in a variable first.
 
 use std::collections::{BTreeMap, BTreeSet};
 

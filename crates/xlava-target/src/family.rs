@@ -73,7 +73,9 @@ impl Family {
                 ..gpu
             },
             Family::Amd => Tuning { parallelism: 64 << 10, largest_tile: 128, uses_matrices: true, ..gpu },
-            Family::Mobile => Tuning { parallelism: 8 << 10, work_per_submission: 4 << 30, ..gpu },
+            Family::Mobile => {
+                Tuning { parallelism: 8 << 10, work_per_submission: 4 << 30, smallest_part: Some(16), ..gpu }
+            }
             Family::Intel | Family::Apple | Family::OtherGpu | Family::Unknown => gpu,
             Family::Lavapipe { major } if major >= MODERN_LAVAPIPE => {
                 Tuning { cheap_uniform_loads: true, paired_stores: true, load_cost: 6, store_cost: 48, ..software }

@@ -58,6 +58,16 @@ pub struct Tuning {
     pub work_per_submission: u64,
     /// Dispatches in one submission, so that the device starts before the host has queued everything.
     pub dispatches_per_submission: u32,
+    /// A dispatch with more work than a submission should hold is split, but not into parts of fewer workgroups than
+    /// this: those would leave the device idle and end no sooner. Without a watchdog nothing is split.
+    #[doc(hidden)]
+    pub smallest_part: Option<u32>,
+    /// The most dependent steps in one invocation, which no split of the grid shortens, where there is a watchdog.
+    #[doc(hidden)]
+    pub serial_steps: Option<u32>,
+    /// The operations that one on f64 counts as.
+    #[doc(hidden)]
+    pub f64_cost: u32,
 }
 
 impl Tuning {
@@ -79,6 +89,11 @@ impl Tuning {
                 paired_stores: false,
                 work_per_submission: 20 << 30,
                 dispatches_per_submission: 128,
+                smallest_part: Some(64),
+                // An eighth of a second, if each step waits half a microsecond for memory.
+                serial_steps: Some(256 << 10),
+                // Consumer cards take 32 to 64 times as long.
+                f64_cost: 32,
             },
             // No watchdog, and each submission costs a thread switch.
             Schedules::Software => Self {
@@ -96,6 +111,9 @@ impl Tuning {
                 paired_stores: false,
                 work_per_submission: 20 << 30,
                 dispatches_per_submission: 1024,
+                smallest_part: None,
+                serial_steps: None,
+                f64_cost: 1,
             },
         }
     }

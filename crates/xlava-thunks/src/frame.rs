@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use xlava_vulkan::{Command, Device, Event, Segment, Table};
 
 use crate::Result;
-use crate::plan::{Op, Plan};
+use crate::plan::{Dispatch, Op, Plan};
 
 /// Kernels find their row by its address, so recordings belong to one table.
 pub(crate) struct Frame {
@@ -30,9 +30,12 @@ impl Frame {
         for &op in &plan.segments[index].ops {
             match op {
                 Op::Dispatch(index) => {
-                    let dispatch = &plan.dispatches[index];
-                    let (pipeline, row, groups) = (&dispatch.pipeline, dispatch.row, dispatch.groups);
-                    commands.push(Command::Dispatch { pipeline, row, groups });
+                    let Dispatch { ref pipeline, row, part, .. } = plan.dispatches[index];
+                    commands.push(if part.is_first() {
+                        Command::Dispatch { pipeline, row, groups: part.groups }
+                    } else {
+                        Command::DispatchPart { pipeline, row, first: part.first, groups: part.groups }
+                    });
                     if self.timed {
                         commands.extend([Command::Barrier, Command::Timestamp]);
                     }

@@ -27,6 +27,7 @@ mod custom;
 mod error;
 mod feeds;
 mod frame;
+mod grid;
 mod loaded;
 mod options;
 mod pipelines;

@@ -7,6 +7,7 @@ use xlava_program::{Program, Sequence, Slice, Thunk};
 use xlava_vulkan::{Device, Entry, Pipeline};
 
 use crate::error::Label;
+use crate::grid::{self, Part};
 use crate::run::Run;
 use crate::{Error, Feed, Result, Runtime, thunks};
 
@@ -40,9 +41,8 @@ impl Plan {
 pub(crate) struct Dispatch {
     pub(crate) pipeline: Pipeline,
     pub(crate) row: usize,
-    pub(crate) groups: [u32; 3],
+    pub(crate) part: Part,
     pub(crate) label: usize,
-    work: u64,
 }
 
 #[derive(Default)]
@@ -138,6 +138,7 @@ impl<'a> Planner<'a> {
         Ok(Plan { name: program.name.clone(), ..planner.plan })
     }
 
+    /// Adds a dispatch that is never split, as a user's kernel needs: it may read the size of its grid.
     pub(crate) fn dispatch(
         &mut self,
         pipeline: Pipeline,
@@ -145,17 +146,45 @@ impl<'a> Planner<'a> {
         groups: [u32; 3],
         work: u64,
     ) -> Result<()> {
+        self.check_grid(groups)?;
+        self.add_parts(&pipeline, row, vec![Part::whole(groups, work)]);
+        Ok(())
+    }
+
+    /// Adds a dispatch, in as many parts as the watchdog calls for.
+    pub(crate) fn dispatch_in_parts(
+        &mut self,
+        pipeline: Pipeline,
+        row: impl IntoIterator<Item = Entry>,
+        groups: [u32; 3],
+        work: u64,
+    ) -> Result<()> {
+        self.check_grid(groups)?;
+        let parts = grid::split(groups, work, &self.runtime.device().target().tuning);
+        self.add_parts(&pipeline, row, parts);
+        Ok(())
+    }
+
+    fn check_grid(&self, groups: [u32; 3]) -> Result<()> {
         let limit = self.runtime.device().target().limits.workgroup_count;
         if groups.iter().zip(limit).any(|(&count, limit)| count > limit) {
             return Err(Error::InvalidArgument(format!("{groups:?} workgroups are above the device's {limit:?}")));
         }
-        if !groups.contains(&0) {
-            let plan = &mut self.plan;
-            self.items.push(Item::Op(Op::Dispatch(plan.dispatches.len())));
-            plan.dispatches.push(Dispatch { pipeline, row: plan.entries.len(), groups, label: self.label, work });
-            plan.entries.extend(row);
-        }
         Ok(())
+    }
+
+    /// The parts share one row. An empty grid adds nothing.
+    fn add_parts(&mut self, pipeline: &Pipeline, row: impl IntoIterator<Item = Entry>, parts: Vec<Part>) {
+        if parts.iter().all(|part| part.groups.contains(&0)) {
+            return;
+        }
+        let plan = &mut self.plan;
+        for part in parts {
+            self.items.push(Item::Op(Op::Dispatch(plan.dispatches.len())));
+            let pipeline = pipeline.clone();
+            plan.dispatches.push(Dispatch { pipeline, row: plan.entries.len(), part, label: self.label });
+        }
+        plan.entries.extend(row);
     }
 
     /// Adds a step that the host takes during each run.
@@ -215,7 +244,7 @@ impl<'a> Planner<'a> {
 
     pub(crate) fn cost(&self, op: Op) -> Cost {
         match op {
-            Op::Dispatch(index) => Cost { dispatches: 1, work: self.plan.dispatches[index].work },
+            Op::Dispatch(index) => Cost { dispatches: 1, work: self.plan.dispatches[index].part.work },
             Op::Barrier => Cost::default(),
         }
     }

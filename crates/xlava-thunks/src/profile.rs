@@ -42,9 +42,10 @@ impl Profile {
         Self { program: program.into(), run_id, thunks: labels.iter().cloned().map(idle).collect(), spans: Vec::new() }
     }
 
-    pub(crate) fn add(&mut self, thunk: usize, start: Duration, end: Duration) {
+    /// Adds a call, or a later part of one.
+    pub(crate) fn add(&mut self, thunk: usize, starts_call: bool, start: Duration, end: Duration) {
         let length = end.saturating_sub(start);
-        self.thunks[thunk].calls += 1;
+        self.thunks[thunk].calls += u64::from(starts_call);
         self.thunks[thunk].total += length;
         if self.spans.len() < SPAN_LIMIT {
             self.spans.push((thunk, start, length));

@@ -73,7 +73,8 @@ impl<'a> Run<'a> {
         if self.profile.is_some() {
             let times = self.stream()?.timestamps(&segment)?;
             for (dispatch, span) in plan.dispatches().zip(times.windows(2)) {
-                self.note(self.plan.dispatches[dispatch].label, span[0], span[1]);
+                let dispatch = &self.plan.dispatches[dispatch];
+                self.note(dispatch.label, dispatch.part.is_first(), span[0], span[1]);
             }
         }
         Ok(())
@@ -113,7 +114,7 @@ impl<'a> Run<'a> {
         let start = self.now()?;
         action(self)?;
         let end = self.now()?;
-        self.note(label, start, end);
+        self.note(label, true, start, end);
         Ok(())
     }
 
@@ -123,9 +124,9 @@ impl<'a> Run<'a> {
         Ok(self.stream()?.timestamps(&clock)?[0])
     }
 
-    fn note(&mut self, label: usize, start: Duration, end: Duration) {
+    fn note(&mut self, label: usize, starts_call: bool, start: Duration, end: Duration) {
         if let Some(profile) = &mut self.profile {
-            profile.add(label, start, end);
+            profile.add(label, starts_call, start, end);
         }
     }
 }

@@ -10,7 +10,7 @@ use xlava_target::Target;
 use crate::faults::Faults;
 use crate::instance::{Instance, LIFECYCLE};
 use crate::physical::Physical;
-use crate::{Error, Result, bfloat16};
+use crate::{Error, Options, Result, bfloat16};
 
 pub(crate) struct Context {
     pub(crate) raw: ash::Device,
@@ -29,7 +29,7 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(instance: Arc<Instance>, physical: Physical, faults: Option<Faults>) -> Result<Arc<Self>> {
+    pub(crate) fn new(instance: Arc<Instance>, physical: Physical, options: &Options) -> Result<Arc<Self>> {
         let report = &physical.report;
         let queue_family = report.queue_family().expect("a usable device has a compute queue");
         let queues_of = |family, priorities| {
@@ -91,16 +91,21 @@ impl Context {
         drop(lifecycle);
         let raw = created.map_err(|result| Error::driver("vkCreateDevice", result))?;
 
+        let mut target = report.target();
+        if let Some(work) = options.work_per_submission {
+            target.tuning.work_per_submission = work.max(1);
+            target.tuning.smallest_part = Some(1);
+        }
         let mut context = Self {
             raw,
-            target: report.target(),
+            target,
             families: queues.iter().map(|queue| queue.queue_family_index).collect(),
             idle_commands: report.queues.iter().map(|_| Mutex::default()).collect(),
             physical,
             queue_family,
             layout: vk::PipelineLayout::null(),
             lost: OnceLock::new(),
-            faults,
+            faults: options.faults.clone(),
             instance,
         };
         let address = [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::COMPUTE).size(8)];

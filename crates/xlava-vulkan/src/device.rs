@@ -56,7 +56,7 @@ impl Device {
         let info = options.selector.choose(&infos)?;
         let mut physical = candidates.swap_remove(info.index);
         amend(&mut physical.report);
-        let context = Context::new(instance, physical, options.faults.clone())?;
+        let context = Context::new(instance, physical, options)?;
         tracing::info!(device = %info, driver = info.driver, "opened");
 
         let heap = Heap::new(context.clone(), options)?;

@@ -13,6 +13,7 @@ pub struct Options {
     pub(crate) force_staging: bool,
     pub(crate) force_transfer_queue: bool,
     pub(crate) staging_bytes: u64,
+    pub(crate) work_per_submission: Option<u64>,
     pub(crate) guards: bool,
     pub(crate) faults: Option<Faults>,
 }
@@ -27,6 +28,7 @@ impl Default for Options {
             force_staging: false,
             force_transfer_queue: false,
             staging_bytes: 16 << 20,
+            work_per_submission: None,
             guards: false,
             faults: None,
         }
@@ -64,6 +66,12 @@ impl Options {
     /// The size of the staging ring in each direction, on each queue: 16 MiB unless set, and at least 1 KiB.
     pub fn staging_bytes(self, staging_bytes: u64) -> Self {
         Self { staging_bytes, ..self }
+    }
+
+    /// About how many operations a program hands the driver at a time, in place of the device's own figure. A dispatch
+    /// with more is split, down to single workgroups. Lower it if a slow GPU's watchdog still resets the device.
+    pub fn work_per_submission(self, operations: u64) -> Self {
+        Self { work_per_submission: Some(operations), ..self }
     }
 
     /// For testing kernels: sets every bit of a new buffer, which makes floats NaN, and surrounds it with guard

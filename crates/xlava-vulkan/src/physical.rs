@@ -21,6 +21,10 @@ const HONEYKRISP: vk::DriverId = vk::DriverId::MESA_AGXV;
 /// Version 1.4.0 as MoltenVK writes it. Earlier ones compile every kernel with fast maths, whatever it asks for.
 const STRICT_MOLTENVK: u32 = 10_400;
 
+/// The work in one submission on a card: under half a second at 0.5 T operations a second. With an integrated GPU's
+/// budget, a fast card would get parts of a product that are too small to fill it.
+const DISCRETE_WORK_PER_SUBMISSION: u64 = 200 << 30;
+
 /// A device's own account of itself. What is derived from it needs no device, so it is tested without one.
 #[derive(Clone, Default)]
 pub(crate) struct Report {
@@ -353,6 +357,9 @@ impl Report {
         // These go with the driver: it also serves Macs with AMD and Intel GPUs, and Linux has another for Apple's.
         target.quirks.translates_to_metal = self.is_moltenvk();
         target.quirks.frees_need_idle_queue = self.is_moltenvk();
+        if self.kind() == DeviceKind::Discrete {
+            target.tuning.work_per_submission = DISCRETE_WORK_PER_SUBMISSION;
+        }
         target
     }
 }

@@ -81,7 +81,10 @@ impl Pipeline {
         let created = unsafe {
             let code = vk::ShaderModuleCreateInfo::default().code(&words);
             let module = context.call("vkCreateShaderModule", || context.raw.create_shader_module(&code, None))?;
-            let info = vk::ComputePipelineCreateInfo::default().stage(stage.module(module)).layout(context.layout);
+            let info = vk::ComputePipelineCreateInfo::default()
+                .flags(vk::PipelineCreateFlags::DISPATCH_BASE)
+                .stage(stage.module(module))
+                .layout(context.layout);
             let created = context.call("vkCreateComputePipelines", || {
                 context.raw.create_compute_pipelines(cache, &[info], None).map_err(|(_, result)| result)
             });

@@ -25,6 +25,18 @@ pub enum Command<'a> {
         /// Workgroups along each axis.
         groups: [u32; 3],
     },
+    /// Runs a kernel on a part of its grid. Workgroups keep the numbers that they have in the whole grid, but
+    /// `NumWorkgroups` is the size of the part.
+    DispatchPart {
+        /// The kernel.
+        pipeline: &'a Pipeline,
+        /// Where its arguments start in the table.
+        row: usize,
+        /// The number of the first workgroup along each axis.
+        first: [u32; 3],
+        /// Workgroups along each axis.
+        groups: [u32; 3],
+    },
     /// Makes later dispatches wait for earlier ones and see their writes.
     Barrier,
     /// Notes the device's clock when earlier commands have finished, for [`Stream::timestamps`].
@@ -68,6 +80,12 @@ impl Segment {
                     check_dispatch(table, pipeline, row, groups)?;
                     pipelines.push(pipeline.clone());
                 }
+                Command::DispatchPart { pipeline, row, first, groups } => {
+                    // Even an empty part must start inside the limit.
+                    let end = [0, 1, 2].map(|axis| first[axis].saturating_add(groups[axis].max(1)));
+                    check_dispatch(table, pipeline, row, end)?;
+                    pipelines.push(pipeline.clone());
+                }
                 Command::Timestamp => timestamps += 1,
                 Command::Barrier => {}
             }
@@ -83,15 +101,22 @@ impl Segment {
             if timestamps > 0 {
                 device.cmd_reset_query_pool(raw, queries, 0, timestamps);
             }
+            let mut bind = |pipeline: &Pipeline, row: usize| {
+                if std::mem::replace(&mut bound, pipeline.0.raw) != pipeline.0.raw {
+                    device.cmd_bind_pipeline(raw, vk::PipelineBindPoint::COMPUTE, bound);
+                }
+                let address = (table.block.address + 8 * row as u64).to_ne_bytes();
+                device.cmd_push_constants(raw, context.layout, vk::ShaderStageFlags::COMPUTE, 0, &address);
+            };
             for command in commands {
                 match *command {
                     Command::Dispatch { pipeline, row, groups: [x, y, z] } => {
-                        if std::mem::replace(&mut bound, pipeline.0.raw) != pipeline.0.raw {
-                            device.cmd_bind_pipeline(raw, vk::PipelineBindPoint::COMPUTE, bound);
-                        }
-                        let address = (table.block.address + 8 * row as u64).to_ne_bytes();
-                        device.cmd_push_constants(raw, context.layout, vk::ShaderStageFlags::COMPUTE, 0, &address);
+                        bind(pipeline, row);
                         device.cmd_dispatch(raw, x, y, z);
+                    }
+                    Command::DispatchPart { pipeline, row, first, groups: [x, y, z] } => {
+                        bind(pipeline, row);
+                        device.cmd_dispatch_base(raw, first[0], first[1], first[2], x, y, z);
                     }
                     Command::Barrier => recording.barrier(
                         vk::PipelineStageFlags::COMPUTE_SHADER,

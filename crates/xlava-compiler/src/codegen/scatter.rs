@@ -99,9 +99,12 @@ impl<'k> Emitter<'_, 'k> {
         take: impl FnOnce(T, &[Index]) -> T,
     ) -> T {
         let (k, steps) = (self.elemental.k, self.windows.steps());
-        let (_, state) = k.repeat_while(steps as u64, (k.index_value(first), state), |(step, state)| {
-            let index = step.to_index(0, steps as i64 - 1);
-            ((step + 1, take(state, &self.at_step(own, &index))), belongs(index + 1))
+        // Each window is in one run, and there is an invocation for each window.
+        let (_, state) = k.amortized(steps as u64, || {
+            k.repeat_while(steps as u64, (k.index_value(first), state), |(step, state)| {
+                let index = step.to_index(0, steps as i64 - 1);
+                ((step + 1, take(state, &self.at_step(own, &index))), belongs(index + 1))
+            })
         });
         state
     }

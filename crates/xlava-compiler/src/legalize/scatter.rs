@@ -12,7 +12,7 @@ use super::arrange::{pad_along, permute, position_type, regroup, take_along};
 use super::scan::scan;
 use super::sort::sort_rows;
 use crate::analysis::{ScatterWindows, adds_floats, count, operator, pick};
-use crate::schedule::scatter::{is_crowded, prefers_walking};
+use crate::schedule::scatter::{is_crowded, most_steps, prefers_walking};
 
 /// With fewer indices than this, folding a run one update at a time is quicker than the dispatches of a scan.
 const LONG_RUNS: usize = 1024;
@@ -31,8 +31,7 @@ pub(super) fn rewrite<'b>(
     let (whole, space) = (arrays[0].dims(), updates[0].dims());
     let windows = ScatterWindows::new(dims, &whole, indices.rank(), &space);
     let steps = windows.steps();
-    // Half the budget is left for the loops of whatever is fused in.
-    let most_steps = target.quirks.loop_budget.map_or(usize::MAX, |budget| budget as usize / 2);
+    let most_steps = most_steps(target);
     let would_drift = adds_floats(&b.module()[combiner]) && is_crowded(&windows);
     let walks = steps <= most_steps && prefers_walking(target, &windows) && !would_drift;
     let unique_indices = dims.unique_indices || steps == 1;

@@ -34,6 +34,14 @@ pub(crate) enum Collisions {
     Walked,
 }
 
+/// The most updates that one invocation may apply, one after another.
+pub(crate) fn most_steps(target: &Target) -> usize {
+    // Half the budget is left for the loops of whatever is fused in.
+    let within_budget = target.quirks.loop_budget.map_or(usize::MAX, |budget| budget as usize / 2);
+    let within_watchdog = target.tuning.serial_steps.map_or(usize::MAX, |steps| steps as usize);
+    within_budget.min(within_watchdog)
+}
+
 /// Whether it is quicker for each invocation to go through all the indices than to sort them first.
 pub(crate) fn prefers_walking(target: &Target, windows: &ScatterWindows) -> bool {
     let invocations = count(windows.space) / windows.steps();

@@ -13,5 +13,5 @@ pub(super) fn plan(
     work: u64,
 ) -> Result<()> {
     let row = arguments.iter().map(|&(slice, _)| address(slice));
-    planner.dispatch((*planner.pipelines[kernel.index()]).clone(), row, groups, work)
+    planner.dispatch_in_parts((*planner.pipelines[kernel.index()]).clone(), row, groups, work)
 }

@@ -102,3 +102,10 @@ fn copies_go_to_a_copy_engine_or_else_to_a_second_queue() {
         assert_eq!((report.queue_family(), report.transfer_queue()), (Some(compute), transfer), "{chip}");
     }
 }
+
+#[test]
+fn every_gpu_splits_long_dispatches_and_an_integrated_one_sooner() {
+    assert!(RADV.iter().chain(&OTHERS).all(|chip| device(chip).target().tuning.smallest_part.is_some()));
+    let budget = |chip| device(chip).target().tuning.work_per_submission;
+    assert!(budget("adreno740") < budget("strix1") && budget("strix1") < budget("navi31"));
+}

@@ -31,7 +31,7 @@ fn faulty(
     let plan = plan.clone();
     // Too little memory for all the arrays of the work at once, so that some are swapped.
     let options =
-        DeviceOptions::default().memory_limit(14 * LENGTH as u64).force_staging(staged).staging_bytes(16 << 10);
+        DeviceOptions::default().memory_limit(14 * LENGTH as u64).force_transfer_queue(staged).staging_bytes(16 << 10);
     let options = options.inject_faults(move |call| {
         let mut plan = plan.lock().unwrap();
         let left = plan.countdown.filter(|_| is_target(call))?;

@@ -3,6 +3,8 @@
 
 mod bench;
 #[cfg(feature = "compiler")]
+mod check;
+#[cfg(feature = "compiler")]
 mod compile;
 mod feeds;
 #[cfg(feature = "compiler")]
@@ -36,6 +38,9 @@ struct Arguments {
 enum Command {
     /// List the Vulkan devices, best first
     Devices,
+    /// Test a device against the interpreter, and measure it
+    #[cfg(feature = "compiler")]
+    Check(check::Check),
     /// Run a program once
     Run(run::Run),
     /// Time a program
@@ -52,6 +57,8 @@ fn main() -> ExitCode {
     let out = &mut Output(io::stdout());
     let outcome = match command {
         Command::Devices => devices(out),
+        #[cfg(feature = "compiler")]
+        Command::Check(command) => command.run(&compiler, out),
         Command::Run(command) => command.run(&compiler, out),
         Command::Bench(command) => command.run(&compiler, out),
         #[cfg(feature = "compiler")]

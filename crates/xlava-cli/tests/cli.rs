@@ -458,3 +458,23 @@ fn the_commands_in_the_manual_work() {
     }
     assert!(count >= 10, "only {count} commands were found");
 }
+
+#[test]
+fn check_reports_on_the_device_and_its_status_tells() {
+    let folder = Folder::new("");
+    let check = |words: &str| {
+        let output = folder.command(&format!("check {words}")).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code(), text)
+    };
+    for (words, status, expected) in [
+        ("--only special_values", 0, "passed: programs 1, runs 1, failures 0"),
+        ("--only speed/round_trip --json", 0, r#""unit": "us""#),
+        ("--only speed/bandwidth --memory-limit 24MiB", 0, "MiB read and written"),
+        ("--only arithmetic/f32 --memory-limit 1k", 1, "FAILED arithmetic/f32, default schedule"),
+        ("--only nonsense", 1, "`nonsense`"),
+    ] {
+        let (code, text) = check(words);
+        assert!(code == Some(status) && text.contains(expected), "{words}: {text}");
+    }
+}

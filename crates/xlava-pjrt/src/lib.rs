@@ -14,6 +14,7 @@
 mod abi;
 mod buffer;
 mod channels;
+mod check;
 mod client;
 mod cost;
 mod device;
@@ -32,4 +33,5 @@ mod tests;
 mod watcher;
 
 pub use abi::table::GetPjrtApi;
+pub use check::xlava_check;
 pub use process::{xlava_interrupt, xlava_probe};

@@ -52,6 +52,10 @@ impl Client {
         self.compile_request(Request(module, self.target(), options))
     }
 
+    pub(crate) fn compiler_options(&self) -> &xlava_compiler::Options {
+        &self.compiler.options
+    }
+
     fn compile_request(&self, Request(module, target, options): Request) -> Result<Arc<Executable>> {
         // A rayon thread that waits might be keeping the very compilation from its threads, or be inside it.
         let may_wait = rayon::current_thread_index().is_none();

@@ -66,6 +66,10 @@ pub enum Error {
     #[error("{variable} is `{value}`, but must be {expected}")]
     #[non_exhaustive]
     Environment { variable: &'static str, value: String, expected: &'static str },
+    /// A check was limited to a name that none of its programs has.
+    #[error("nothing to check has `{only}` in its name")]
+    #[non_exhaustive]
+    NothingToCheck { only: String },
 }
 
 impl Error {
@@ -89,6 +93,7 @@ impl Error {
                 _ => Code::Unknown,
             },
             Self::FaultyMatrices { .. } => Code::FailedPrecondition,
+            Self::NothingToCheck { .. } => Code::NotFound,
             Self::InFile { cause, .. } => cause.code(),
             Self::WrongArray { .. } | Self::Mismatch(_) | Self::Environment { .. } => Code::InvalidArgument,
         }

@@ -18,6 +18,8 @@ pub mod arrays;
 mod autotune;
 #[cfg(feature = "compiler")]
 mod cache;
+#[cfg(feature = "compiler")]
+pub mod check;
 mod client;
 #[cfg(feature = "compiler")]
 mod compile;

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use xlava_target::MatrixUnit;
+use xlava_target::{MatrixUnit, MatrixUnits};
 use xlava_vulkan::DeviceKind;
 
 use self::probe::{Failure, Probe};
@@ -68,19 +68,18 @@ impl Client {
         Err(Error::FaultyMatrices { program: program.name.clone(), form, device: self.device().name.clone(), fault })
     }
 
-    /// Forms that the device lacks are left for loading to refuse.
     fn first_faulty_form(&self, program: &Program) -> Option<(MatrixUnit, String)> {
-        if !self.matrix_checks.is_on {
-            return None;
-        }
+        self.faulty_forms(program.features().matrices).next()
+    }
+
+    /// Checks each form as it is reached. Those that the device lacks are left for loading to refuse.
+    pub(crate) fn faulty_forms(&self, forms: MatrixUnits) -> impl Iterator<Item = (MatrixUnit, String)> {
         let is_on_device = |form: &MatrixUnit| self.device().matrices.iter().any(|own| own == *form);
-        for form in program.features().matrices.iter().filter(is_on_device) {
+        let to_check = forms.iter().filter(|_| self.matrix_checks.is_on).filter(is_on_device);
+        to_check.filter_map(|form| {
             let check = || Probe::new(form, self.executor().device().target())?.run(self.executor().device());
-            if let Some(fault) = self.fault_of(form, check) {
-                return Some((form, fault));
-            }
-        }
-        None
+            Some((form, self.fault_of(form, check)?))
+        })
     }
 
     /// Runs `check`, unless this client or the disk cache has its result.

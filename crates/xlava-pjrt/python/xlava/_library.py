@@ -1,6 +1,7 @@
 """The shared library, and its calls that are not part of PJRT."""
 
 import enum
+import os
 from pathlib import Path
 
 from xlava._native import ffi, lib
@@ -30,3 +31,8 @@ def probe() -> tuple[Best, str]:
 def interrupt(grace_ms: int) -> None:
     """Cancels the first run that takes longer than this and those behind it, and waits until all have ended."""
     lib.xlava_interrupt(grace_ms)
+
+
+def check(device: str, only: str, *, json: bool, verbose: bool) -> int:
+    """Checks a device, prints the report and returns the exit status."""
+    return int(lib.xlava_check(os.fsencode(device), os.fsencode(only), json, verbose))

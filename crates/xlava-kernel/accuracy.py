@@ -90,8 +90,8 @@ def complex_operands(dtype: Any, count: int) -> tuple[Array, Array]:
     return z, rng.permutation(z)
 
 
-def run(xlava: str, calls: list[str], x: Array, y: Array) -> list[Array] | None:
-    """Each call's results, or None if the device lacks the type."""
+def run(xlava: str, calls: list[str], x: Array, y: Array) -> list[Array]:
+    """Each call's results."""
     shape = f"{x.dtype.kind}{x.itemsize * 8}[{x.size}]"
     lines = [f"x = {shape} parameter(0)", f"y = {shape} parameter(1)"]
     lines += [f"r{at} = {call}" for at, call in enumerate(calls)]
@@ -102,8 +102,6 @@ def run(xlava: str, calls: list[str], x: Array, y: Array) -> list[Array] | None:
         np.savez(inputs, x, y)
         command = [xlava, "run", str(program), "--inputs", str(inputs), "--output", str(output)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode and "shaderFloat64" in done.stderr:
-            return None
         if done.returncode:
             sys.exit(done.stderr)
         with np.load(output) as results:
@@ -127,8 +125,6 @@ def worst(actual: Array, exact: Array) -> float:
 
 def column(xlava: str, unary: Functions, binary: Functions, x: Array, y: Array) -> list[str]:
     results = run(xlava, [f"{name}(x)" for name in unary] + [f"{name}(x, y)" for name in binary], x, y)
-    if results is None:
-        return ["-"] * (len(unary) + len(binary))
     x, y = (array.astype(np.promote_types(array.dtype, np.longdouble)) for array in (x, y))
     exact = [f(x) for f in unary.values()] + [f(x, y) for f in binary.values()]
     return [f"{worst(*pair):.1f}" for pair in zip(results, exact, strict=True)]

@@ -97,21 +97,21 @@ fn module(groups: &[Vec<&Case>], length: usize) -> Result<Module> {
     Ok(Module::parse(&format!("{text}ROOT all = tuple({})\n}}", list("r", groups.len())))?)
 }
 
+/// SwiftShader takes minutes to compile all the maths functions in emulated f64, so there the other ops stand for them.
+/// The functions are made of arithmetic that [`soft_float`](crate::soft_float) holds to the bit.
+fn is_short(case: &Case) -> bool {
+    let is_arithmetic = ["multiply(", "divide(", "abs("].iter().any(|op| case.text.starts_with(op));
+    is_arithmetic || matches!(case.bound, Bound::Bits | Bound::Exact)
+}
+
 fn check(cases: Vec<Case>, operands: [Literal; 3]) -> Result<()> {
     // One variant is enough: schedules do not change arithmetic, and on SwiftShader every type is emulated.
     let target = &Variant::Gpu.target()?;
     let length = operands[0].shape().element_count();
-    let is_available = |ty: ElementType| target.features.float64 || ty.real_type() != ElementType::F64;
-    if !is_available(cases[0].operand) {
-        let refusal = compile(&module(&[vec![&cases[0]]], length)?, target, &Options::default()).err();
-        ensure!(refusal.is_some_and(|error| error.to_string().contains("f64")), "f64 was not refused by name");
-        return Ok(());
-    }
+    let is_emulated = !target.features.float64 && cases[0].operand.real_type() == ElementType::F64;
+    let cases = Vec::from_iter(cases.into_iter().filter(|case| !is_emulated || is_short(case)));
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    cases
-        .iter()
-        .filter(|case| is_available(case.result))
-        .for_each(|case| groups.entry(case.result).or_default().push(case));
+    cases.iter().for_each(|case| groups.entry(case.result).or_default().push(case));
     let groups: Vec<_> = groups.into_values().collect();
     let module = module(&groups, length)?;
 

@@ -16,6 +16,7 @@ mod programs;
 mod random;
 mod repository;
 mod sizes;
+mod soft_float;
 mod sums;
 mod thunks;
 mod watchdog;
@@ -29,6 +30,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         sizes::trials(),
         sums::trials(),
         elementwise::trials(),
+        soft_float::trials(),
         plans::trials(),
         metal::trials(),
         watchdog::trials(),

@@ -7,12 +7,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use libtest_mimic::Trial;
-use xlava_compiler::{Options, compile};
+use xlava_compiler::Options;
 use xlava_eval::Tolerance;
 use xlava_hlo::Module;
-use xlava_shape::{Code, ElementType, Literal};
+use xlava_shape::{ElementType, Literal};
 
 use crate::device::{self, Variant};
 use crate::inputs::Inputs;
@@ -46,15 +46,6 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
 fn run(file: &Path, variant: Variant) -> Result<()> {
     let text = std::fs::read_to_string(file)?;
     let (module, target) = (Module::parse(&text)?, variant.target()?);
-    if !target.features.float64 && uses_f64(&module) {
-        let error = compile(&module, &target, &Options::default()).err().context("f64 was accepted without support")?;
-        ensure!(
-            error.code() == Code::Unimplemented && error.to_string().contains("f64"),
-            "an unclear refusal: {error}"
-        );
-        return Ok(());
-    }
-
     let setting = |name: &str| text.lines().find_map(|line| line.strip_prefix(&format!("// {name}: ")));
     let inputs = match setting("inputs") {
         None => Inputs::Ordinary,
@@ -75,9 +66,4 @@ fn run(file: &Path, variant: Variant) -> Result<()> {
     };
     let arguments = inputs.arguments(&module, &mut fastrand::Rng::with_seed(0));
     device::check(&module, &arguments, &target, &Options::default(), tolerance)
-}
-
-fn uses_f64(module: &Module) -> bool {
-    let instructions = module.computations().iter().flat_map(|computation| computation.instructions());
-    instructions.flat_map(|it| it.shape.arrays()).any(|array| array.element_type().real_type() == ElementType::F64)
 }

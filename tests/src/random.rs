@@ -66,6 +66,7 @@ fn run(seed: u64, is_shown: bool) -> Result<()> {
     let mut rng = Rng::with_seed(seed);
     let variant = Variant::ALL[seed as usize % Variant::ALL.len()];
     let target = retuned(variant.target()?, &mut rng);
+    // Drivers take seconds to compile a kernel of emulated f64, which has tests of its own.
     let module = generate(&mut rng, target.features.float64)?;
     if is_shown {
         eprintln!("{variant:?}, {:?}\n{module:#}", target.tuning);

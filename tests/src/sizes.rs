@@ -148,7 +148,6 @@ fn refusals() -> Result<()> {
             Code::ResourceExhausted,
             "limit of 1073741824 bytes",
         ),
-        (entry("x = f64[3] parameter(0)  ROOT y = abs(x)"), Code::Unimplemented, "shaderFloat64"),
         (entry("ROOT x = f32[<=3] parameter(0)"), Code::Unimplemented, "a dynamic dimension"),
         (entry("x = f32[3] parameter(0)  ROOT y = f32[3] ragged-dot(x)"), Code::Unimplemented, "`ragged-dot`"),
         (

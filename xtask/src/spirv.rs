@@ -55,14 +55,6 @@ fn compile(cli: &Path, program: &Path, target: &Target, worker: usize, validator
     let folder = tools::private_folder(format!("kernels-{worker}"))?;
     let mut command = Command::new(cli);
     command.arg("compile").arg(program).args(["--target", &target.name, "--emit", "spirv", "--output"]).arg(&folder);
-    let text = fs::read_to_string(program)?;
-    if !target.features.float64 && ["f64[", "c128["].iter().any(|shape| text.contains(shape)) {
-        let output = command.output()?;
-        let message = String::from_utf8_lossy(&output.stderr);
-        let refused = output.status.code() == Some(1) && ["f64", "c128"].iter().any(|name| message.contains(name));
-        ensure!(refused, "`{}` should refuse 64-bit floats by name, but said:\n{message}", command.line());
-        return Ok(());
-    }
     command.read()?;
     let validated = files(&folder, "spv")?.iter().try_for_each(|kernel| validator.validate(kernel));
     validated.with_context(|| format!("{} for {}", program.display(), target.name))

@@ -478,3 +478,15 @@ fn check_reports_on_the_device_and_its_status_tells() {
         assert!(code == Some(status) && text.contains(expected), "{words}: {text}");
     }
 }
+
+#[test]
+fn f64_runs_on_any_device_with_a_warning_where_it_is_emulated() {
+    let folder = Folder::new("ENTRY main { x = f64[2] parameter(0)  ROOT y = sqrt(x) }");
+    let folder = folder.with("x.npy", vector(&[2f64, 1e300]));
+    let output = folder.command("run p.hlo --inputs x.npy --output y.npz --no-cache").output().unwrap();
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{errors}");
+    assert_eq!(folder.read("y.npz"), [vector(&[std::f64::consts::SQRT_2, 1e300f64.sqrt()])]);
+    let is_emulated = !xlava::Client::new().unwrap().target().features.float64;
+    assert_eq!(errors.matches("they are emulated").count(), usize::from(is_emulated), "{errors}");
+}

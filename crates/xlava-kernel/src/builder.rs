@@ -8,7 +8,7 @@ use xlava_target::Target;
 use crate::ir::{Block, BlockId, Builtin, Function, Node, NodeId, Op, Ordered, Pure};
 use crate::launch::Grid;
 use crate::parts::Part;
-use crate::{Error, Index, Type, Value, fold, quirks, wide};
+use crate::{Error, Index, Type, Value, fold, quirks, soft_float, wide};
 
 /// A kernel under construction.
 ///
@@ -147,6 +147,7 @@ impl Kernel {
             return self.intern(op, ty, operands);
         }
         fold::simplify(self, op, ty, operands)
+            .or_else(|| soft_float::emulate(self, op, ty, operands))
             .or_else(|| wide::emulate(self, op, ty, operands))
             .unwrap_or_else(|| quirks::apply(self, op, ty, operands))
     }

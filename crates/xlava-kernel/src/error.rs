@@ -4,9 +4,6 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// f64 is never emulated or demoted.
-    #[error("it computes in f64, which the device lacks (no shaderFloat64)")]
-    Float64,
     /// A size is above the target's limit.
     #[error("it needs {needed} {what}, and the device allows {limit}")]
     Limit {

@@ -39,6 +39,7 @@ mod parts;
 mod prefetch;
 mod quirks;
 mod shared;
+mod soft_float;
 mod spirv;
 mod types;
 mod value;

@@ -83,9 +83,6 @@ impl Kernel {
             panic!("a kernel is malformed: {fault}\n{}", self.listing());
         }
         let (spirv, features) = Writer::new(&state.function, target).write(grid.threads);
-        if features.float64 && !target.features.float64 {
-            return Err(Error::Float64);
-        }
         let invocations = grid.workgroups.iter().fold(u64::from(grid.threads), |count, &n| count * u64::from(n));
         let work = state.work.saturating_mul(invocations);
         Ok(Shader {

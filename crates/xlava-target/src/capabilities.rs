@@ -10,7 +10,7 @@ pub struct Features {
     pub int64: bool,
     /// 16-bit float arithmetic (`shaderFloat16`).
     pub float16: bool,
-    /// 64-bit float arithmetic (`shaderFloat64`). Programs that need it are refused where it is missing.
+    /// 64-bit float arithmetic (`shaderFloat64`). Emulated where missing.
     pub float64: bool,
     /// Loads and stores of single bytes (`storageBuffer8BitAccess`). Emulated where missing.
     pub storage8: bool,

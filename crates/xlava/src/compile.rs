@@ -1,13 +1,15 @@
 //! The client's compiler.
 
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::Instant;
 
 use crate::cache::Cache;
 use crate::disk_cache::Key;
+use crate::matrix_check::warn;
 use crate::{
-    CacheInfo, Client, ClientOptions, Executable, Module, Program, ProgramHandle, Progress, Result, Signature, Target,
+    CacheInfo, Client, ClientOptions, ElementType, Executable, Module, Program, ProgramHandle, Progress, Result,
+    Signature, Target,
 };
 
 pub(crate) struct Compiler {
@@ -16,12 +18,19 @@ pub(crate) struct Compiler {
     cache: Cache<Key, Executable>,
     /// What the cache in memory does not count.
     misses: Mutex<CacheInfo>,
+    soft_float_warning: Once,
 }
 
 impl Compiler {
     pub(crate) fn new(options: &ClientOptions) -> Self {
         let cache = Cache::new(options.cache_capacity.unwrap_or(256));
-        Self { options: options.compiler.clone(), autotune: options.autotune, cache, misses: Mutex::default() }
+        Self {
+            options: options.compiler.clone(),
+            autotune: options.autotune,
+            cache,
+            misses: Mutex::default(),
+            soft_float_warning: Once::new(),
+        }
     }
 
     fn misses(&self) -> std::sync::MutexGuard<'_, CacheInfo> {
@@ -71,6 +80,7 @@ impl Client {
 
     fn program(&self, key: Key, Request(module, target, options): Request) -> Result<Program> {
         let _span = tracing::debug_span!("compile", module = module.name, target = target.name).entered();
+        self.warn_of_soft_float(module, target);
         if let Some(program) = self.disk_cache.as_ref().and_then(|disk| Program::from_bytes(&disk.get(key)?).ok()) {
             self.compiler.misses().disk_hits += 1;
             return Ok(program);
@@ -93,6 +103,21 @@ impl Client {
         self.compiler.misses().compile_time += took;
         self.disk_cache.iter().for_each(|disk| disk.put(key, took, || Some(program.to_bytes())));
         Ok(program)
+    }
+
+    fn warn_of_soft_float(&self, module: &Module, target: &Target) {
+        if target.features.float64 {
+            return;
+        }
+        let instructions = module.computations().iter().flat_map(|computation| computation.instructions());
+        let mut arrays = instructions.flat_map(|instruction| instruction.shape.arrays());
+        if arrays.any(|array| array.element_type().real_type() == ElementType::F64) {
+            let message = format!(
+                "`{}` uses f64 or c128, which {} lacks; they are emulated, and far slower than f32",
+                module.name, target.name
+            );
+            self.compiler.soft_float_warning.call_once(|| warn(&message));
+        }
     }
 
     /// Compiles for use through [`Client::handles`]. The program stays cached at least until its handle is released.

@@ -115,8 +115,8 @@ impl Client {
     }
 }
 
-/// The command and JAX have no `tracing` subscriber, and their users must learn why products are slow.
-fn warn(message: &str) {
+/// The command and JAX have no `tracing` subscriber, and their users must learn why a program is slow.
+pub(crate) fn warn(message: &str) {
     if tracing::enabled!(tracing::Level::WARN) {
         tracing::warn!("{message}");
     } else {

@@ -105,7 +105,11 @@ impl Writer<'_> {
     }
 
     pub(super) fn is_pair(&self, ty: Type) -> bool {
-        ty.is_wide_integer() && !self.target.features.int64
+        (ty.is_wide_integer() || self.is_soft_float(ty)) && !self.target.features.int64
+    }
+
+    fn is_soft_float(&self, ty: Type) -> bool {
+        ty == Type::F64 && !self.target.features.float64
     }
 
     pub(super) fn type_id(&mut self, ty: Type) -> Word {
@@ -116,7 +120,7 @@ impl Writer<'_> {
                 self.declare(Declared::Vector(component, width))
             }
             Type::Matrix(unit, role) => self.matrix_type(unit, role),
-            _ if ty.is_float() => self.declare(Declared::Float(ty.bits())),
+            _ if ty.is_float() && !self.is_soft_float(ty) => self.declare(Declared::Float(ty.bits())),
             _ if self.is_pair(ty) => self.words(2),
             _ => self.declare(Declared::Integer(ty.bits())),
         }

@@ -40,7 +40,7 @@ macro_rules! template {
 const REDUCERS: &str = include_str!("programs/reducers.hlo");
 
 const TEMPLATES: [Template; 17] = [
-    template!("arithmetic", &["f32", "f16", "bf16", "c64"], Portable),
+    template!("arithmetic", &["f32", "f16", "bf16", "f64", "c64"], Portable),
     template!("maths", &["f32"], Portable),
     template!("integers", &["s8", "u16", "s32", "s64"], Portable),
     template!("special_values", &["f32"], Default),

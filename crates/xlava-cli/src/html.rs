@@ -13,7 +13,7 @@ use std::fmt::{self, Display, Formatter, Write};
 pub(crate) use profile::Profile;
 use xlava::buffers::Plan;
 use xlava::compiler::KernelListing;
-use xlava::hlo::{ComputationId, Instruction, Op};
+use xlava::hlo::{ComputationId, FusionKind, Instruction, Op};
 use xlava::program::{AllocationKind, Thunk, ThunkKind};
 use xlava::{Module, Program};
 
@@ -104,6 +104,9 @@ impl<'a> Page<'a> {
         const LEADERS: [&str; 7] =
             ["convolution", "dot", "sort", "scatter", "reduce-window", "reduce", "dynamic-update-slice"];
         let Op::Fusion(fusion) = &instruction.op else { return instruction.op.name() };
+        if fusion.kind == FusionKind::Custom {
+            return "attention";
+        }
         let fused = self.module[fusion.computation].instructions();
         LEADERS.into_iter().find(|&name| fused.iter().any(|it| it.op.name() == name)).unwrap_or("elementwise")
     }

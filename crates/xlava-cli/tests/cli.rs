@@ -279,6 +279,12 @@ fn compile_needs_no_device() {
     let emit = |what: &str| succeeds(folder.without_driver(&format!("compile p.hlo --target amd --emit {what}")));
     assert_eq!(xlava::Module::parse(&emit("hlo")).unwrap().to_string().matches(" fusion(").count(), 1);
     assert!(emit("thunks").contains(" = kernel k0 "));
+    let kernels = emit("kernels");
+    assert!(kernels.starts_with("kernel k0 ") && kernels.contains("\nplan: loop vector=1 threads=32\n"), "{kernels}");
+    assert!(kernels.contains("store"), "{kernels}");
+    assert!(emit("html").contains("<td>loop vector=1 threads=32"));
+    let passes = emit("passes");
+    assert!(passes.starts_with("// After canonicalize\n") && passes.contains("// After fuse\n"), "{passes}");
     assert!(emit("buffers").ends_with("\n0 temporary bytes\n"));
     emit("spirv --output kernels");
     let files: Vec<_> = folder.path("kernels").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();

@@ -4,7 +4,7 @@ use xlava_hlo::{BinaryOp, Computation, Instruction, Module, Op, UnaryOp};
 use xlava_kernel::Index;
 use xlava_shape::ElementType;
 
-use super::{Reduction, Trace, dims};
+use super::{AttentionOutput, Reduction, Trace, dims};
 
 /// The operations that find a term's place, with and without a test for padding.
 const PADDED_INDEXING: usize = 8;
@@ -19,11 +19,17 @@ pub(crate) fn operations(module: &Module, body: &Computation, it: &Instruction) 
         Op::Dot(_) | Op::Convolution(_) | Op::Iota { .. } => 1,
         Op::Gather(_) | Op::DynamicUpdateSlice => 2,
         Op::Concatenate { .. } => it.operands.len(),
-        op => {
-            let called = op.called().into_iter().map(|callee| &module[callee]);
-            called.flat_map(|callee| callee.instructions().iter().map(|it| operations(module, callee, it))).sum()
+        op if AttentionOutput::of(op).is_some() => {
+            elementwise(&UnaryOp::Exp.into(), ElementType::F32) as usize + called(module, it)
         }
+        _ => called(module, it),
     }
+}
+
+/// The arithmetic in the computations that `it` calls.
+fn called(module: &Module, it: &Instruction) -> usize {
+    let callees = it.op.called().into_iter().map(|callee| &module[callee]);
+    callees.flat_map(|callee| callee.instructions().iter().map(|it| operations(module, callee, it))).sum()
 }
 
 /// About how many operations it takes to write out everything in `trace` once.

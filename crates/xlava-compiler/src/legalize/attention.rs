@@ -5,6 +5,7 @@
 //! the scores that it needs afresh. Nothing here knows the algebra of a gradient, so any that a framework derives will do.
 
 mod layout;
+mod mask;
 mod region;
 mod rewrite;
 mod sinks;
@@ -13,12 +14,12 @@ mod split_keys;
 mod tests;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use xlava_hlo::{Computation, InstructionId, Module, Op, UnaryOp};
+use xlava_hlo::{Computation, InstructionId, Module};
 use xlava_target::Target;
 
 use self::region::Region;
 use self::rewrite::Rewriter;
-use self::sinks::{Sink, SinkKind};
+use self::sinks::Sink;
 use crate::Error;
 use crate::schedule::attention::is_worthwhile;
 
@@ -51,11 +52,8 @@ pub(crate) fn run(module: &mut Module, target: &Target) -> Result<bool, Error> {
 
 fn find(module: &Module, body: &Computation, target: &Target) -> Vec<(Region, Vec<Sink>)> {
     let mut found = Vec::new();
-    if !body.instructions().iter().any(|it| it.op == Op::Unary(UnaryOp::Exp)) {
-        return found;
-    }
     let (users, mut taken) = (body.users(), FxHashSet::<InstructionId>::default());
-    for seed in body.ids() {
+    for seed in region::seeds(body) {
         let Some(region) = Region::grow(body, &users, seed) else { continue };
         let Some(sinks) = sinks::find(module, body, &users, &region) else { continue };
         let is_free = region.members().chain(sinks.iter().map(|sink| sink.id)).all(|id| !taken.contains(&id));
@@ -68,14 +66,13 @@ fn find(module: &Module, body: &Computation, target: &Target) -> Vec<(Region, Ve
 }
 
 fn pays(body: &Computation, target: &Target, region: &Region, sinks: &[Sink]) -> bool {
-    let is_forward = |sink: &Sink| !matches!(sink.kind, SinkKind::Product | SinkKind::Sum);
     let has_product = sinks.iter().any(|sink| sink.values.is_some());
     has_product
         && sinks.iter().all(|sink| {
             let size = sink.size(body, region);
             // A gradient computes its scores several times, which is only worth it if they outweigh their factors.
             let outweighs = size.queries * size.keys > (size.queries + size.keys) * size.depth;
-            let is_large = if is_forward(sink) { size.keys >= FEWEST_KEYS } else { outweighs };
+            let is_large = if sink.kind.is_softmax() { size.keys >= FEWEST_KEYS } else { outweighs };
             is_large && size.products <= MOST_PRODUCTS && is_worthwhile(target, size)
         })
 }

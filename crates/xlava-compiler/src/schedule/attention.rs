@@ -7,6 +7,7 @@ use xlava_shape::ElementType;
 use xlava_target::{MatrixUnit, Target};
 
 use super::gemm::RegisterLoop;
+use super::threads::exchange_rounds;
 use super::tiling::{GemmConfig, Mma, SharedLayout, Tile, VECTOR_BYTES, matrix_layout, matrix_unit, unit_size};
 use super::{Problem, Resources, VECTOR, floor_power_of_two, on_gpu, parallelism};
 use crate::analysis::{Attention, AttentionSize, Axis};
@@ -57,6 +58,7 @@ pub(crate) struct AttentionTiles {
     /// A whole tile of queries, for one product.
     pub queries: SharedLayout,
     products: usize,
+    exchange_bytes: usize,
 }
 
 /// Whether a kernel for a problem of this size is quick, and stays within the driver's loop budget.
@@ -151,13 +153,11 @@ impl AttentionTiles {
     fn resources(&self) -> Resources {
         let threads = self.scores.threads();
         let buffer = self.buffer_length() * self.scores.rhs_layout().vector_bytes();
-        let shared_bytes = match self.scores.mma {
-            Mma::Matrix { .. } => buffer + exchange_bytes(threads, 0),
-            Mma::Fma { m, .. } => {
-                buffer + self.products * self.queries.bytes() + self.weights().bytes() + exchange_bytes(threads, m)
-            }
+        let resident = match self.scores.mma {
+            Mma::Matrix { .. } => 0,
+            Mma::Fma { .. } => self.products * self.queries.bytes() + self.weights().bytes(),
         };
-        Resources { threads, shared_bytes }
+        Resources { threads, shared_bytes: buffer + resident + self.exchange_bytes }
     }
 
     fn fit(&self, target: &Target) -> bool {
@@ -165,10 +165,12 @@ impl AttentionTiles {
     }
 }
 
-/// The most that it takes to combine a maximum and a sum for each of an invocation's `queries`, and one vote, each
-/// in two rounds.
-fn exchange_bytes(threads: usize, queries: usize) -> usize {
-    2 * 4 * threads * (1 + 2 * queries)
+/// The shared memory for combining a maximum and a sum of each query among its `team`, and for one vote of them all.
+fn exchange_bytes(target: &Target, scores: &GemmConfig, team: usize) -> usize {
+    let threads = scores.threads();
+    let queries_per_thread = scores.tile.m * team / threads;
+    let for_totals = 2 * queries_per_thread * exchange_rounds(target, team, 1, threads);
+    4 * threads * (for_totals + exchange_rounds(target, threads, 1, threads))
 }
 
 /// The sizes of tile that are worth having for some queries, largest first.
@@ -206,7 +208,8 @@ fn with_matrices(Problem { body, target, .. }: Problem, attention: &Attention) -
         };
         let scores = config(keys, depth, layout(attention.products[0].keys, Axis::Free));
         let values = config(features, keys, attention.values.map_or(Axis::K, |id| layout(id, Axis::K)));
-        AttentionTiles { scores, values, queries: scores.lhs_layout(), products: size.products }
+        let exchange_bytes = exchange_bytes(target, &scores, team);
+        AttentionTiles { scores, values, queries: scores.lhs_layout(), products: size.products, exchange_bytes }
     };
     query_tiles(size.queries, unit_m).map(tiling).filter(|tiles| tiles.fit(target)).collect()
 }
@@ -234,7 +237,8 @@ fn with_fma(Problem { body, target, .. }: Problem, attention: &Attention) -> Vec
         let values = config(features, floor_power_of_two(depth * keys / features).min(keys));
         let element = if keeps_type { first_type } else { ElementType::F32 };
         let queries = SharedLayout { element, k: size.depth.next_multiple_of(scores.tile.k), ..scores.lhs_layout() };
-        AttentionTiles { scores, values, queries, products: size.products }
+        let exchange_bytes = exchange_bytes(target, &scores, team);
+        AttentionTiles { scores, values, queries, products: size.products, exchange_bytes }
     };
     let deepest = |queries: usize, depths: &[usize]| {
         depths.iter().map(|&depth| tiling(queries, depth)).find(|tiles| tiles.fit(target))

@@ -5,7 +5,7 @@ use std::fmt;
 use xlava_hlo::Op;
 use xlava_target::Target;
 
-use super::threads::{LARGEST_RADIX, SMALLEST_WORKGROUP};
+use super::threads::{SMALLEST_WORKGROUP, exchange_rounds};
 use super::tiling::VECTOR_BYTES;
 use super::{Resources, floor_power_of_two, on_gpu, parallelism, run_length};
 use crate::analysis::{Axis, Gemm};
@@ -113,9 +113,8 @@ impl GemvPlan {
             self.column_lanes = floor_power_of_two(column_lanes).min(column_runs.next_power_of_two());
 
             let threads = self.threads();
-            let shuffled = if threads.is_multiple_of(subgroup) { (subgroup / self.k_spacing()).max(1) } else { 1 };
-            let rounds = self.k_lanes.div_ceil(shuffled).ilog2().div_ceil(LARGEST_RADIX.ilog2()) as usize;
-            self.shared_bytes = rounds * threads * bytes_per_thread;
+            self.shared_bytes =
+                exchange_rounds(target, self.k_lanes, self.k_spacing(), threads) * threads * bytes_per_thread;
             if self.k_lanes == 1 || (threads <= most_threads && self.shared_bytes <= most_bytes) {
                 return;
             }

@@ -53,6 +53,14 @@ pub(super) fn software_run(target: &Target, shape: &Shape) -> usize {
     (store_bytes / narrowest).clamp(1, VECTOR)
 }
 
+/// The rounds through shared memory that it takes to combine `lanes` invocations, which stand `spacing` apart among
+/// `threads`. Each round needs a slot for each value of each invocation.
+pub(super) fn exchange_rounds(target: &Target, lanes: usize, spacing: usize, threads: usize) -> usize {
+    let subgroup = target.limits.subgroup_size.map(|size| size as usize).filter(|&size| threads.is_multiple_of(size));
+    let by_shuffles = subgroup.map_or(1, |size| (size / spacing).max(1));
+    lanes.div_ceil(by_shuffles).ilog2().div_ceil(LARGEST_RADIX.ilog2()) as usize
+}
+
 /// How independent tasks are dealt out, one invocation each.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Distribution {

@@ -61,18 +61,15 @@ impl<'k> Totals<'k> {
         score.ne(f64::NEG_INFINITY) & !(score - self.max).lt(UNDERFLOW)
     }
 
-    /// The maximum and the sum as separate reductions give them. Their maximum is NaN if any score is, and their sum
-    /// is NaN if every score is minus infinity.
+    /// The maximum and the sum as separate reductions give them. Their sum is NaN if every score is minus infinity.
     pub(super) fn statistics(self) -> [Value<'k>; 2] {
-        let nan = self.sum.like(f64::NAN);
-        let has_nan = self.sum.is_nan() & self.max.ne(f64::INFINITY);
-        [has_nan.select(nan, self.max), self.sum.eq(0).select(nan, self.sum)]
+        [self.max, self.sum.eq(0).select(self.sum.like(f64::NAN), self.sum)]
     }
 }
 
-/// A NaN may be passed over, because its weight spoils the sum anyway.
+/// NaN if either is.
 fn higher<'k>(high: Value<'k>, score: Value<'k>) -> Value<'k> {
-    score.gt(high).select(score, high)
+    (score.gt(high) | score.is_nan()).select(score, high)
 }
 
 pub(super) fn sum<'k>(terms: &[Value<'k>]) -> Value<'k> {

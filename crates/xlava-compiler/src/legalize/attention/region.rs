@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xlava_hlo::{Computation, Instruction, InstructionId, InstructionMap, Op};
+use xlava_hlo::{Computation, Instruction, InstructionId, InstructionMap, Op, UnaryOp};
 use xlava_kernel::Element;
 use xlava_shape::ElementType;
 
@@ -100,6 +100,17 @@ impl Region {
         found.reverse();
         found
     }
+}
+
+/// The dots whose results go into an `exp` element by element. Only those can begin a softmax.
+pub(super) fn seeds(body: &Computation) -> impl Iterator<Item = InstructionId> {
+    let mut feeds_an_exp = body.table(false);
+    for (id, it) in body.iter().rev() {
+        if it.op == Op::Unary(UnaryOp::Exp) || (feeds_an_exp[id] && keeps_elements(body, it)) {
+            it.operands.iter().for_each(|&operand| feeds_an_exp[operand] = true);
+        }
+    }
+    body.ids().filter(move |&id| feeds_an_exp[id] && matches!(body[id].op, Op::Dot(_)))
 }
 
 /// Whether `it` only rearranges its operand.

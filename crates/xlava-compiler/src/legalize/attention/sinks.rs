@@ -34,6 +34,12 @@ pub(super) enum SinkKind {
     Sum,
 }
 
+impl SinkKind {
+    pub(super) fn is_softmax(self) -> bool {
+        !matches!(self, SinkKind::Product | SinkKind::Sum)
+    }
+}
+
 impl Sink {
     pub(super) fn size(&self, body: &Computation, region: &Region) -> AttentionSize {
         let ancestors = region.ancestors(body, self.scores);
@@ -65,16 +71,16 @@ pub(super) fn find(
         }
     }
     let matcher = Matcher { body, region };
-    for (kind, from) in [(SinkKind::SumOfExponentials, SinkKind::Sum), (SinkKind::SoftmaxProduct, SinkKind::Product)] {
-        let known = sinks.clone();
-        for sink in sinks.iter_mut().filter(|sink| sink.kind == from) {
-            let scores = match kind {
-                SinkKind::SumOfExponentials => matcher.exponentials(sink.scores, sink.keys, &known),
-                _ => matcher.softmax(sink.scores, sink.keys, &known),
-            };
-            if let Some(scores) = scores {
-                (sink.kind, sink.scores) = (kind, scores);
-            }
+    let known = sinks.clone();
+    for sink in sinks.iter_mut().filter(|sink| sink.kind == SinkKind::Sum) {
+        if let Some(scores) = matcher.exponentials(sink.scores, sink.keys, &known) {
+            (sink.kind, sink.scores) = (SinkKind::SumOfExponentials, scores);
+        }
+    }
+    let known = sinks.clone();
+    for sink in sinks.iter_mut().filter(|sink| sink.kind == SinkKind::Product) {
+        if let Some(scores) = matcher.softmax(sink.scores, sink.keys, &known) {
+            (sink.kind, sink.scores) = (SinkKind::SoftmaxProduct, scores);
         }
     }
     sinks.iter().any(|sink| sink.kind == SinkKind::SumOfExponentials).then_some(sinks)

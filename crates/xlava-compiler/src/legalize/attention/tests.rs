@@ -3,11 +3,11 @@
 use xlava_hlo::Module;
 use xlava_target::Target;
 
-use crate::analysis::Attention;
+use crate::analysis::{Attention, Trace, Unknowns, dims};
 use crate::{Options, compile, optimize};
 
 /// Scores of `queries` × `keys`, their softmax `p` along the keys, and then `rest`.
-fn module(queries: usize, keys: usize, rest: &str) -> Module {
+fn text(queries: usize, keys: usize, rest: &str) -> String {
     let text = format!(
         "sum {{ a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = add(a, b) }}
          max {{ a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = maximum(a, b) }}
@@ -21,7 +21,11 @@ fn module(queries: usize, keys: usize, rest: &str) -> Module {
            p = divide(e, totals)
            {rest} }}"
     );
-    Module::parse(&text.replace("SCORES", &format!("f32[{queries},{keys}]"))).unwrap()
+    text.replace("SCORES", &format!("f32[{queries},{keys}]"))
+}
+
+fn module(queries: usize, keys: usize, rest: &str) -> Module {
+    Module::parse(&text(queries, keys, rest)).unwrap()
 }
 
 const FORWARD: &str = "o = dot(p, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
@@ -80,4 +84,34 @@ fn a_sum_that_is_spread_along_the_other_axis_makes_no_softmax() {
     let rest = "across = SCORES broadcast(total), dimensions={1}  w = divide(e, across)
                 o = dot(w, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
     assert_eq!(kernels(&module(128, 128, rest), "nvidia"), ["Product", "Statistics"]);
+}
+
+#[test]
+fn attention_of_constants_is_still_a_kernel_of_its_own() {
+    let text = text(128, 128, &format!("{FORWARD}  ROOT r = reverse(o), dimensions={{0}}"));
+    let constants = (0..3).fold(text, |text, number| {
+        text.replacen(&format!("[128,16] parameter({number})"), "[128,16] iota(), iota_dimension=0", 1)
+    });
+    let module = Module::parse(&constants).unwrap();
+    assert!(module.entry().parameters().is_empty());
+    compile(&module, &Target::named("nvidia").unwrap(), &Options::default()).unwrap();
+    assert_eq!(kernels(&module, "nvidia"), ["Softmax"]);
+}
+
+#[test]
+fn every_kernel_of_a_causal_gradient_skips_tiles() {
+    let mask = "i = s32[512,512] iota(), iota_dimension=0  j = s32[512,512] iota(), iota_dimension=1
+                seen = compare(i, j), direction=GE  nothing = f32[512,512] broadcast(least), dimensions={}
+                zeros = f32[512,512] broadcast(zero), dimensions={}";
+    let text = text(512, 512, BACKWARD)
+        .replace(" s = f32", &format!("{mask} raw = f32"))
+        .replace("top = ", "s = select(seen, raw, nothing)  top = ")
+        .replace("ds = multiply(centred, p)", "every = multiply(centred, p)  ds = select(seen, every, zeros)");
+    let fused =
+        optimize(&Module::parse(&text).unwrap(), &Target::named("nvidia").unwrap(), &Options::default()).unwrap();
+    let skips = fused.computations().iter().filter_map(|body| {
+        let live = Attention::find(body)?.1.live;
+        Some(Trace::new(body, [(live, Unknowns::any_point(dims(&body[live].shape)))]).loads(body).count() > 0)
+    });
+    assert_eq!(Vec::from_iter(skips), [true; 6]);
 }

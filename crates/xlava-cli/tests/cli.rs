@@ -280,9 +280,12 @@ fn compile_needs_no_device() {
     assert_eq!(xlava::Module::parse(&emit("hlo")).unwrap().to_string().matches(" fusion(").count(), 1);
     assert!(emit("thunks").contains(" = kernel k0 "));
     let kernels = emit("kernels");
-    assert!(kernels.starts_with("kernel k0 ") && kernels.contains("\nplan: loop vector=1 threads=32\n"), "{kernels}");
+    assert!(
+        kernels.starts_with("kernel k0 ") && kernels.contains("\nplan: horizontal threads=32\n  loop vector=1"),
+        "{kernels}"
+    );
     assert!(kernels.contains("store"), "{kernels}");
-    assert!(emit("html").contains("<td>loop vector=1 threads=32"));
+    assert!(emit("html").contains("<td>horizontal threads=32<br>  loop vector=1"));
     let passes = emit("passes");
     assert!(passes.starts_with("// After canonicalize\n") && passes.contains("// After fuse\n"), "{passes}");
     assert!(emit("buffers").ends_with("\n0 temporary bytes\n"));

@@ -90,18 +90,27 @@ impl Merger<'_, '_> {
     }
 
     fn sequence(&mut self, sequence: Sequence, guard: Option<Slice>) -> Sequence {
-        let footprints: Vec<_> = sequence.levels.iter().map(|level| self.tiny(level)).collect();
-        let (mut pending, mut levels) = (sequence.levels.into_iter().zip(footprints).peekable(), Vec::new());
-        while let Some((level, footprint)) = pending.next() {
-            let (mut run, mut total, target) = (vec![level], footprint, self.jobs.target);
-            let joined = |total: Option<Footprint>, next: Option<_>| Some(total? + next?).filter(|it| it.fits(target));
-            while let Some((level, next)) = pending.next_if(|(_, next)| joined(total, *next).is_some()) {
-                total = joined(total, next);
+        let target = self.jobs.target;
+        let footprints = Vec::from_iter(sequence.levels.iter().map(|level| self.tiny(level)));
+        let mut pending = sequence.levels.into_iter().zip(footprints).peekable();
+        let mut levels = Vec::new();
+        while let Some((first, footprint)) = pending.next() {
+            let Some(mut total) = footprint else {
+                levels.push(self.level(first, guard));
+                continue;
+            };
+            // As many of the following tiny levels as one kernel can hold.
+            let mut run = vec![first];
+            while let Some((level, Some(next))) =
+                pending.next_if(|(_, next)| next.is_some_and(|it| (total + it).fits(target)))
+            {
+                total = total + next;
                 run.push(level);
             }
-            match total.filter(|total| total.dispatches > 1) {
-                Some(total) => levels.extend(self.persistent(&run, total, guard).into_iter().map(|thunk| vec![thunk])),
-                None => levels.extend(run.into_iter().map(|level| self.level(level, guard))),
+            if total.dispatches > 1 {
+                levels.extend(self.persistent(&run, total, guard).into_iter().map(|thunk| vec![thunk]));
+            } else {
+                levels.extend(run.into_iter().map(|level| self.level(level, guard)));
             }
         }
         Sequence { levels }
@@ -140,37 +149,48 @@ impl Merger<'_, '_> {
     }
 
     fn level(&mut self, level: Vec<Thunk>, guard: Option<Slice>) -> Vec<Thunk> {
-        let target = self.jobs.target;
-        let (mut thunks, mut groups, mut small) = (Vec::new(), Vec::<Vec<(usize, Thunk)>>::new(), Vec::new());
-        let shares = self.enabled && (level.len() > 1 || guard.is_some());
+        let may_merge = self.enabled && (level.len() > 1 || guard.is_some());
+        let (mut thunks, mut groups, mut sharing) = (Vec::new(), Vec::new(), Vec::new());
         for thunk in level {
-            match shares.then(|| self.jobs.part(&thunk)).flatten() {
-                Some(job) if self.should_share(job) => small.push((job, thunk)),
+            let job = if may_merge { self.jobs.part(&thunk) } else { None };
+            match job {
+                Some(job) if self.should_share(job) => sharing.push((job, thunk)),
                 Some(job) => groups.push(vec![(job, thunk)]),
                 None => thunks.push(self.alone(thunk)),
             }
         }
-
-        // Thunks with the same job share its code, and the same jobs in the same order make the same kernel.
-        small.sort_by_key(|(job, _)| *job);
-        let mut open: Option<(usize, Footprint, u32)> = None;
-        for (job, thunk) in small {
-            let shader = &self.jobs.emitted[job].shader;
-            let (own, workgroups) = (Footprint::of(shader), shader.workgroups[0]);
-            let grown =
-                open.map(|(last, all, count)| (job, if last == job { all } else { all + own }, count + workgroups));
-            open = grown.filter(|(_, all, count)| all.fits(target) && *count <= target.limits.workgroup_count[0]);
-            if open.is_none() {
-                open = Some((job, own, workgroups));
-                groups.push(Vec::new());
-            }
-            groups.last_mut().expect("a group is open").push((job, thunk));
+        groups.extend(self.pack(sharing));
+        for mut group in groups {
+            let is_unchanged = group.len() == 1 && guard.is_none();
+            thunks.push(if is_unchanged { self.alone(group.remove(0).1) } else { self.horizontal(&group, guard) });
         }
-        thunks.extend(groups.into_iter().map(|mut group| match (group.len(), guard) {
-            (1, None) => self.alone(group.remove(0).1),
-            _ => self.horizontal(&group, guard),
-        }));
         thunks
+    }
+
+    /// Cuts some jobs' thunks into groups that one dispatch each can hold.
+    fn pack(&self, mut thunks: Vec<(usize, Thunk)>) -> Vec<Vec<(usize, Thunk)>> {
+        let target = self.jobs.target;
+        // Thunks with the same job share its code, and the same jobs in the same order make the same kernel.
+        thunks.sort_by_key(|(job, _)| *job);
+        let mut groups = Vec::<Vec<(usize, Thunk)>>::new();
+        let (mut footprint, mut workgroups) = (Footprint::default(), 0);
+        for (job, thunk) in thunks {
+            let shader = &self.jobs.emitted[job].shader;
+            let last_job = groups.last().and_then(|group| group.last()).map(|(job, _)| *job);
+            if last_job != Some(job) {
+                footprint = footprint + Footprint::of(shader);
+            }
+            workgroups += shader.workgroups[0];
+            let has_room = footprint.fits(target) && workgroups <= target.limits.workgroup_count[0];
+            match groups.last_mut() {
+                Some(group) if has_room => group.push((job, thunk)),
+                _ => {
+                    groups.push(vec![(job, thunk)]);
+                    (footprint, workgroups) = (Footprint::of(shader), shader.workgroups[0]);
+                }
+            }
+        }
+        groups
     }
 
     /// Matrix-vector products of any size gain too: they are brief and alike, and together they fill the device better.

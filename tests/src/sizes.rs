@@ -121,6 +121,10 @@ fn loop_budget() -> Result<()> {
          ROOT r = convolution(p, q), window={size=122879993}, dim_labels=bf0_oi0->bf0",
         "p = f32[1,1] slice(y), slice={[0:1],[0:1]}  ge = select-and-scatter(x, p, zero), window={size=4096x30000},
            select=at_least, scatter=sum",
+        "p = f32[32,8,8,8,8,8,8,8] parameter(2)
+         ROOT r = dot(p, p), lhs_contracting_dims={1,2,3,4,5,6,7}, rhs_contracting_dims={1,2,3,4,5,6,7}",
+        "p = c64[3,1048575] parameter(2)  q = c64[64,1048575] parameter(3)
+         ROOT r = dot(p, q), lhs_contracting_dims={1}, rhs_contracting_dims={1}",
         "p = f32[300,409600] reshape(x)  q = f32[300,409600] reshape(y)
          ROOT r = dot(p, q), lhs_contracting_dims={0,1}, rhs_contracting_dims={0,1}",
     ] {

@@ -231,7 +231,7 @@ impl<'a, 'k> Task<'a, 'k> {
     }
 
     fn write<E: Engine<'k>>(&self, engine: &E, (totals, acc): State<'k, E::Accumulators>) {
-        let (k, output, team) = (self.k, self.attention.output, engine.team());
+        let output = self.attention.output;
         if output.has_values() {
             engine.drain(acc, |row, feature, sums| {
                 let divisor = match output {
@@ -243,12 +243,18 @@ impl<'a, 'k> Task<'a, 'k> {
                 self.write_features(&engine.queries()[row], &(&self.first_feature + feature), &Vec::from_iter(results));
             });
         }
+        if !matches!(output, AttentionOutput::Softmax | AttentionOutput::Product) {
+            self.write_totals(engine, totals);
+        }
+    }
+
+    fn write_totals(&self, engine: &impl Engine<'k>, totals: Vec<Totals<'k>>) {
+        let (k, output, team) = (self.k, self.attention.output, engine.team());
         for (query, totals) in engine.queries().iter().zip(totals) {
             let figures = match output {
-                AttentionOutput::Softmax | AttentionOutput::Product => return,
                 AttentionOutput::PartialSoftmax => vec![totals.max, totals.sum],
                 AttentionOutput::Statistics => totals.statistics().into(),
-                AttentionOutput::Sum => vec![team.all_reduce(k, &self.thread, totals.sum, true, |a, b| a + b)],
+                _ => vec![team.all_reduce(k, &self.thread, totals.sum, true, |a, b| a + b)],
             };
             let is_first = k.same(&self.thread % team.lanes, 0) & k.same(&self.first_feature, 0);
             k.when(is_first & query.counts, || {

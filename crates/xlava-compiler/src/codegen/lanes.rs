@@ -16,7 +16,8 @@ impl Team {
     /// The combination of all the team's `values`, in every lane. The whole workgroup must take part.
     ///
     /// Each round joins neighbouring spans of lanes: by shuffles within a subgroup, and then through shared memory.
-    /// Unless it `commutes`, `combine` gets the earlier lanes' values first.
+    /// Unless it `commutes`, `combine` gets the earlier lanes' values first. A caller in a loop must have a barrier
+    /// between one call and the next.
     pub(super) fn all_reduce<'k, T: Bundle<'k>>(
         self,
         k: &'k Kernel,

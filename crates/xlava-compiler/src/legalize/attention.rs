@@ -19,9 +19,9 @@ use xlava_target::Target;
 
 use self::region::Region;
 use self::rewrite::Rewriter;
-use self::sinks::Sink;
+use self::sinks::{Sink, SinkKind};
 use crate::Error;
-use crate::schedule::attention::is_worthwhile;
+use crate::schedule::attention::{is_worthwhile, uses_matrices};
 
 /// With fewer keys, the scores take little memory and most of a tile would be empty.
 const FEWEST_KEYS: usize = 32;
@@ -37,14 +37,17 @@ pub(crate) fn run(module: &mut Module, target: &Target) -> Result<bool, Error> {
         }
         changed = true;
         let body = module[id].clone();
-        let sinks = found.iter().flat_map(|(region, sinks)| sinks.iter().map(move |sink| (sink.id, (region, sink))));
+        let sinks =
+            found.iter().flat_map(|(region, sinks)| sinks.iter().map(move |sink| (sink.id, (region, sinks, sink))));
         let sinks = FxHashMap::from_iter(sinks);
-        // What has become of each instruction that has been used so far.
+        // The rewrite visits each instruction in order. `new_ids` has what became of those that have been used so far.
         let (mut old_ids, mut new_ids) = (body.ids(), FxHashMap::default());
         module.rewrite(id, |b, it, operands| {
             new_ids.extend(it.operands.iter().copied().zip(operands.iter().map(|operand| operand.id())));
-            let &(region, sink) = sinks.get(&old_ids.next()?)?;
-            Some(Rewriter { b, body: &body, new_ids: &new_ids, target, region, sink }.result())
+            let &(region, all, sink) = sinks.get(&old_ids.next()?)?;
+            let avoids_matrices =
+                sink.kind != SinkKind::SoftmaxProduct && would_mix_instructions(&body, target, region, all);
+            Some(Rewriter { b, body: &body, new_ids: &new_ids, target, region, sink, avoids_matrices }.result())
         })?;
     }
     Ok(changed)
@@ -63,6 +66,15 @@ fn find(module: &Module, body: &Computation, target: &Target) -> Vec<(Region, Ve
         }
     }
     found
+}
+
+/// Whether only some of the kernels that share a softmax's statistics could use cooperative matrices. Those round a
+/// product differently, so the highest score would no longer cancel against the maximum.
+fn would_mix_instructions(body: &Computation, target: &Target, region: &Region, sinks: &[Sink]) -> bool {
+    let sharing = sinks.iter().filter(|sink| sink.kind != SinkKind::SoftmaxProduct);
+    let choices =
+        Vec::from_iter(sharing.map(|it| uses_matrices(target, &it.factor_types(body, region), it.size(body, region))));
+    choices.contains(&true) && choices.contains(&false)
 }
 
 fn pays(body: &Computation, target: &Target, region: &Region, sinks: &[Sink]) -> bool {

@@ -2,7 +2,7 @@
 
 use xlava_hlo::{Dot, Op, Value};
 use xlava_kernel::Element;
-use xlava_shape::{ArrayShape, Shape};
+use xlava_shape::ArrayShape;
 use xlava_target::Target;
 
 use super::split_reduction::{cut, direction, sum_of_parts};
@@ -27,14 +27,16 @@ pub(super) fn split<'b>(
     }
 
     let longest = (0..depths.len()).max_by_key(|&at| depths[at])?;
+    let needs_another_axis = parts > depths[longest] && depths[longest] > 1;
     let parts = parts.min(depths[longest]);
     let mut batched = dot.clone();
     let lhs = cut_operand(lhs, &mut batched.lhs_batch, &mut batched.lhs_contracting, longest, parts);
     let rhs = cut_operand(rhs, &mut batched.rhs_batch, &mut batched.rhs_contracting, longest, parts);
 
     let parts = lhs.dims()[batched.lhs_batch[0]];
-    let shape = Shape::array(Element::accumulator_type(result.element_type()), [&[parts], result.dims()].concat());
-    let partial = lhs.builder().op_as(Op::Dot(Box::new(batched)), &[lhs, rhs], shape);
+    let shape = ArrayShape::new(Element::accumulator_type(result.element_type()), [&[parts], result.dims()].concat());
+    let finer = if needs_another_axis { split(target, &batched, [lhs, rhs], &shape) } else { None };
+    let partial = finer.unwrap_or_else(|| lhs.builder().op_as(Op::Dot(Box::new(batched)), &[lhs, rhs], shape));
     Some(sum_of_parts(target, partial, 0).convert(result.element_type()))
 }
 

@@ -10,7 +10,7 @@ use super::gemm::RegisterLoop;
 use super::threads::exchange_rounds;
 use super::tiling::{GemmConfig, Mma, SharedLayout, Tile, VECTOR_BYTES, matrix_layout, matrix_unit, unit_size};
 use super::{Problem, Resources, VECTOR, floor_power_of_two, on_gpu, parallelism};
-use crate::analysis::{Attention, AttentionSize, Axis};
+use crate::analysis::{Attention, AttentionOutput, AttentionSize, Axis};
 
 /// The results of a query that stay in registers. Wider values are shared among workgroups.
 const MOST_FEATURES: usize = 128;
@@ -24,6 +24,8 @@ const BUSY_SHARE: usize = 8;
 const MATRICES_OF_KEYS: usize = 2;
 /// The most terms, over all its products, for which a query's factors fit in registers.
 const MOST_MATRIX_DEPTH: usize = 256;
+/// Room for one subgroup at that depth.
+const LEAST_SHARED_BYTES_FOR_MATRICES: u32 = 32 << 10;
 
 const FMA_THREADS: usize = 128;
 const FMA_QUERIES_PER_THREAD: usize = 4;
@@ -36,6 +38,11 @@ const FMA_DEPTHS: [usize; 3] = [32, 16, 8];
 /// With fewer queries, most lanes of a software schedule would be idle.
 const FEWEST_SOFTWARE_QUERIES: usize = 16;
 const MOST_SOFTWARE_QUERIES_PER_LANE: usize = 2;
+
+/// For each key, no plan takes more than one iteration for this many terms of its products, both passes included. Its
+/// other loops count as some more terms.
+const TERMS_PER_ITERATION: usize = 16;
+const OTHER_LOOPS_AS_DEPTH: usize = 64;
 
 /// Keys are split until the workgroups have about this many invocations each at their disposal.
 const INVOCATIONS_PER_PART: usize = 128;
@@ -63,10 +70,14 @@ pub(crate) struct AttentionTiles {
 
 /// Whether a kernel for a problem of this size is quick, and stays within the driver's loop budget.
 pub(crate) fn is_worthwhile(target: &Target, size: AttentionSize) -> bool {
-    // A bound on the iterations for each key, of which the loops along the depth make most.
-    let iterations = size.keys * (size.products * size.depth + 64) / 16;
+    let iterations = size.keys * (size.products * size.depth + OTHER_LOOPS_AS_DEPTH) / TERMS_PER_ITERATION;
     let is_bounded = target.quirks.loop_budget.is_none_or(|budget| iterations < budget as usize);
     is_bounded && (on_gpu(target) || size.queries >= FEWEST_SOFTWARE_QUERIES)
+}
+
+/// Whether the default plan for queries, keys and values of these types has cooperative matrices.
+pub(crate) fn uses_matrices(target: &Target, factors: &[ElementType], size: AttentionSize) -> bool {
+    on_gpu(target) && target.tuning.uses_matrices && suitable_unit(target, factors, size).is_some()
 }
 
 /// Into how many equal parts to cut the keys, so that even a few queries fill the device.
@@ -104,11 +115,18 @@ impl AttentionPlan {
         if !on_gpu(problem.target) {
             return Vec::new();
         }
-        [with_matrices(problem, attention), with_fma(problem, attention)]
-            .concat()
-            .into_iter()
-            .map(Self::Shared)
-            .collect()
+        // A kernel that subtracts another's maximum must round its scores just as that did, so only a whole softmax
+        // may change its instruction.
+        let is_whole = matches!(attention.output, AttentionOutput::Softmax | AttentionOutput::PartialSoftmax);
+        let has_matrices = uses_matrices(problem.target, &factor_types(problem, attention), attention.size);
+        let mut tilings = Vec::new();
+        if is_whole || has_matrices {
+            tilings.extend(with_matrices(problem, attention));
+        }
+        if is_whole || !has_matrices {
+            tilings.extend(with_fma(problem, attention));
+        }
+        tilings.into_iter().map(Self::Shared).collect()
     }
 
     pub(super) fn resources(&self) -> Resources {
@@ -179,20 +197,30 @@ fn query_tiles(queries: usize, smallest: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(largest), |tile| Some(tile / 2)).take_while(move |&tile| tile >= smallest)
 }
 
-/// Each subgroup has one row of matrices, and its lanes take a row or a part of one each for the softmax.
-fn with_matrices(Problem { body, target, .. }: Problem, attention: &Attention) -> Vec<AttentionTiles> {
-    let size = attention.size;
-    let types = Vec::from_iter(attention.factors().map(|id| body[id].array().element_type()));
-    let Some((unit, lanes)) = matrix_unit(target, &types, ElementType::F32) else { return Vec::new() };
-    let Tile { m: unit_m, n: unit_n, k: unit_k } = unit_size(unit);
-    let keys = MATRICES_OF_KEYS * unit_n.max(unit_k);
-    let team = lanes / unit_m;
-    // Each lane stores whole vectors of weights, and of scales.
-    let divides = team >= 1 && keys / team >= VECTOR_BYTES / 2 && unit_n / team >= VECTOR;
-    if !divides || size.products * size.depth > MOST_MATRIX_DEPTH {
-        return Vec::new();
-    }
+fn factor_types(problem: Problem, attention: &Attention) -> Vec<ElementType> {
+    attention.factors().map(|id| problem.body[id].array().element_type()).collect()
+}
 
+/// The matrix for such factors and the lanes of its subgroup, if attention can use them.
+fn suitable_unit(target: &Target, factors: &[ElementType], size: AttentionSize) -> Option<(MatrixUnit, usize)> {
+    let (unit, lanes) = matrix_unit(target, factors, ElementType::F32)?;
+    let (matrix, team) = (unit_size(unit), lanes / unit_size(unit).m);
+    // Each lane stores whole vectors of weights, and of scales.
+    let divides = team >= 1 && matrix_keys(matrix) / team >= VECTOR_BYTES / 2 && matrix.n / team >= VECTOR;
+    let has_room = target.limits.shared_memory_bytes >= LEAST_SHARED_BYTES_FOR_MATRICES;
+    (divides && has_room && size.products * size.depth <= MOST_MATRIX_DEPTH).then_some((unit, lanes))
+}
+
+fn matrix_keys(matrix: Tile) -> usize {
+    MATRICES_OF_KEYS * matrix.n.max(matrix.k)
+}
+
+/// Each subgroup has one row of matrices, and its lanes take a row or a part of one each for the softmax.
+fn with_matrices(problem: Problem, attention: &Attention) -> Vec<AttentionTiles> {
+    let (target, size) = (problem.target, attention.size);
+    let Some((unit, lanes)) = suitable_unit(target, &factor_types(problem, attention), size) else { return Vec::new() };
+    let Tile { m: unit_m, n: unit_n, k: unit_k } = unit_size(unit);
+    let (keys, team) = (matrix_keys(unit_size(unit)), lanes / unit_m);
     let depth = size.depth.next_multiple_of(unit_k);
     let features = size.features.clamp(1, MOST_FEATURES).next_multiple_of(keys);
     let layout = |id: InstructionId, axis| {

@@ -68,12 +68,9 @@ pub(crate) struct ProductSize {
 /// The parts for split-K.
 pub(crate) fn product_parts(target: &Target, size: ProductSize) -> usize {
     let ProductSize { results, m, n, k, direction } = size;
-    if gemv::suits(target, m, n, k) && direction == Direction::Column {
-        let invocations = GEMV_INVOCATIONS_PER_COLUMN * results / m.min(n).max(1);
-        let idle = floor_power_of_two((parallelism(target) / invocations.max(1)).min(k / SHALLOWEST_GEMV_PART));
-        let to_fill_the_device = if idle > MIN_USEFUL_SPLIT * INLINE_PARTS { idle } else { idle.min(INLINE_PARTS) };
+    if gemv::suits(target, m, n, k) {
         let to_bound_the_loop = k.div_ceil(gemv::FEWEST_K_LANES * LONGEST_CHAIN);
-        return to_fill_the_device.max(to_bound_the_loop);
+        return gemv_parts(target, size).max(to_bound_the_loop);
     }
     if !suits_tiles(m, n, k) {
         return reduction_parts(target, results, k, direction);
@@ -84,4 +81,15 @@ pub(crate) fn product_parts(target: &Target, size: ProductSize) -> usize {
     let depth = affordable_depth.clamp(SHALLOWEST_PART_FOR_ACCURACY, LONGEST_UNCOMPENSATED_SUM);
     let to_bound_rounding_error = if k > LONGEST_CHAIN { k.div_ceil(depth) } else { 1 };
     to_fill_the_device.max(to_bound_rounding_error)
+}
+
+/// The parts that make a matrix-vector product fill the device.
+fn gemv_parts(target: &Target, ProductSize { results, m, n, k, direction }: ProductSize) -> usize {
+    let columns = results / m.min(n).max(1);
+    if direction == Direction::Row {
+        return reduction_parts(target, columns, k, direction);
+    }
+    let invocations = GEMV_INVOCATIONS_PER_COLUMN * columns;
+    let idle = floor_power_of_two((parallelism(target) / invocations.max(1)).min(k / SHALLOWEST_GEMV_PART));
+    if idle > MIN_USEFUL_SPLIT * INLINE_PARTS { idle } else { idle.min(INLINE_PARTS) }
 }

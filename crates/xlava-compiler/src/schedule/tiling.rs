@@ -54,11 +54,12 @@ impl SharedLayout {
         if axis == Axis::Free { self.free } else { self.k }
     }
 
-    /// The vectors from one line to the next. A spare one puts the same place in different lines in different banks.
+    /// The vectors from one line to the next. Sixteen spare bytes put the same place in different lines in different
+    /// banks, and keep matrices aligned.
     pub(crate) fn pitch(&self) -> usize {
         match self.extent(self.contiguous) / self.vector {
             1 => 1,
-            vectors => vectors + 1,
+            vectors => vectors + VECTOR_BYTES / self.vector_bytes(),
         }
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Rewriter<'a, 'b> {
     pub target: &'a Target,
     pub region: &'a Region,
     pub sink: &'a Sink,
+    /// Whether to widen the queries and keys, which keeps the kernel off cooperative matrices.
+    pub avoids_matrices: bool,
 }
 
 /// The operands of the intrinsic but for its mask, each with a batch as the first of three axes.
@@ -95,13 +97,11 @@ impl<'b> Rewriter<'_, 'b> {
                 }
             }
         }
-        let values = self.sink.values.as_ref().map(|values| {
-            // The kernel may round weights to the type of the values, so it gets narrow ones only if the dot did that.
-            let operands = &body[self.sink.id].operands;
-            let is_uniform = body[operands[0]].array().element_type() == body[operands[1]].array().element_type();
-            let values = self.normalized(values, [keys, Label::Inner]);
-            if is_uniform { values } else { values.convert(ElementType::F32) }
-        });
+        if self.avoids_matrices {
+            products.iter_mut().flatten().for_each(|factor| *factor = factor.convert(ElementType::F32));
+        }
+        let values = self.sink.values.as_ref().map(|values| self.normalized(values, [keys, Label::Inner]));
+        let values = values.map(|values| values.convert(self.sink.value_type(body)));
         let function = self.score_function(members, products.len(), &side_inputs);
         Call { function, size: self.sink.size(body, region), products, values, side_inputs }
     }

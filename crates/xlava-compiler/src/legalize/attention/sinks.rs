@@ -41,6 +41,20 @@ impl SinkKind {
 }
 
 impl Sink {
+    /// The type in which the kernel gets the values. It may round weights to that, so it is narrow only if the dot's
+    /// weights were.
+    pub(super) fn value_type(&self, body: &Computation) -> ElementType {
+        let [lhs, rhs] = [0, 1].map(|side| body[body[self.id].operands[side]].array().element_type());
+        if lhs == rhs { lhs } else { ElementType::F32 }
+    }
+
+    /// The types of its queries, keys and values.
+    pub(super) fn factor_types(&self, body: &Computation, region: &Region) -> Vec<ElementType> {
+        let products = region.ancestors(body, self.scores).into_iter().filter(|id| region.products.contains_key(id));
+        let factors = products.flat_map(|id| &body[id].operands).map(|&id| body[id].array().element_type());
+        factors.chain(self.values.as_ref().map(|_| self.value_type(body))).collect()
+    }
+
     pub(super) fn size(&self, body: &Computation, region: &Region) -> AttentionSize {
         let ancestors = region.ancestors(body, self.scores);
         let products = Vec::from_iter(ancestors.iter().filter_map(|id| region.products.get(id)));

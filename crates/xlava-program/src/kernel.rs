@@ -48,4 +48,28 @@ impl Kernel {
     pub fn with_subgroup_size(self, subgroup_size: Option<u32>) -> Self {
         Self { subgroup_size, ..self }
     }
+
+    /// Whether it reads `NumWorkgroups`, and so cannot run on a part of its grid. Not part of the API.
+    #[doc(hidden)]
+    pub fn reads_grid_size(&self) -> bool {
+        const FUNCTION: u32 = 54;
+        const DECORATE: u32 = 71;
+        const BUILT_IN: u32 = 11;
+        const NUM_WORKGROUPS: u32 = 24;
+        let mut declarations = crate::needs::instructions(&self.spirv).take_while(|&(_, opcode, _)| opcode != FUNCTION);
+        declarations
+            .any(|(_, opcode, operands)| matches!((opcode, operands), (DECORATE, [_, BUILT_IN, NUM_WORKGROUPS])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_num_workgroups_ties_a_kernel_to_its_grid() {
+        // A header, and `OpDecorate %1 BuiltIn` with `NumWorkgroups` or `WorkgroupId`.
+        let decorated = |builtin| Kernel::new("k", [0x0723_0203, 0x0001_0500, 0, 2, 0, 4 << 16 | 71, 1, 11, builtin]);
+        assert_eq!([24, 26].map(|builtin| decorated(builtin).reads_grid_size()), [true, false]);
+    }
 }

@@ -56,7 +56,12 @@ fn pinned(opcode: u32, operands: &[u32]) -> Option<(u32, u32)> {
     }
 }
 
-/// The kernel as MoltenVK needs it. It must have one function, as the compiler's kernels do.
+/// Whether a kernel has a single function, as the compiler's do. No other can be rewritten.
+pub(crate) fn can_adapt(spirv: &[u32]) -> bool {
+    instructions(spirv).filter(|&(_, opcode, _)| opcode == FUNCTION).count() == 1
+}
+
+/// The kernel as MoltenVK needs it.
 pub(crate) fn adapt(spirv: &[u32]) -> Vec<u32> {
     let Some(header) = spirv.get(..HEADER_WORDS) else { return spirv.to_vec() };
     let mut bound = header[ID_BOUND];

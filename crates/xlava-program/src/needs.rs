@@ -55,7 +55,7 @@ impl Program {
         }
         workarounds.translates_to_metal = is_metal;
         let rewrite = if is_metal { metal::adapt } else { metal::restore_no_contraction };
-        for kernel in &mut self.kernels {
+        for kernel in self.kernels.iter_mut().filter(|kernel| metal::can_adapt(&kernel.spirv)) {
             kernel.spirv = rewrite(&kernel.spirv).into();
         }
     }

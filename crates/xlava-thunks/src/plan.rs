@@ -112,7 +112,8 @@ impl std::ops::Add for Cost {
 /// Builds a [`Plan`]. Each kind of thunk adds itself through `dispatch`, `host` and the sequence methods.
 pub(crate) struct Planner<'a> {
     pub(crate) runtime: &'a Runtime,
-    /// The program's kernels.
+    /// The program's kernels, and the pipeline of each.
+    pub(crate) kernels: &'a [xlava_program::Kernel],
     pub(crate) pipelines: &'a [Arc<Pipeline>],
     /// The kernels of custom calls, by target.
     pub(crate) custom_kernels: HashMap<String, Pipeline>,
@@ -133,7 +134,8 @@ impl<'a> Planner<'a> {
     pub(crate) fn plan(runtime: &'a Runtime, pipelines: &'a [Arc<Pipeline>], program: &Program) -> Result<Plan> {
         let shuffle = runtime.0.options.shuffle.map(fastrand::Rng::with_seed);
         let (custom_kernels, plan, items) = Default::default();
-        let mut planner = Planner { runtime, pipelines, custom_kernels, plan, items, label: 0, shuffle };
+        let mut planner =
+            Planner { runtime, kernels: &program.kernels, pipelines, custom_kernels, plan, items, label: 0, shuffle };
         planner.plan.steps = planner.steps(&program.body)?;
         Ok(Plan { name: program.name.clone(), ..planner.plan })
     }

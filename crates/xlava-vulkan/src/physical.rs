@@ -135,7 +135,7 @@ impl Report {
             self.features12.vulkan_memory_model,
             self.features12.vulkan_memory_model_device_scope,
         ];
-        if needs.contains(&vk::FALSE) || self.emulates_matrices() {
+        if needs.contains(&vk::FALSE) {
             return;
         }
         for form in
@@ -354,6 +354,8 @@ impl Report {
             limits.workgroup_size = limits.workgroup_size.min(pinned);
         }
         let mut target = Target::new(text(self.properties.device_name_as_c_str()), self.family(), features, limits);
+        // The feature stays, since a program that was compiled to use it still runs.
+        target.tuning.uses_matrices &= !self.emulates_matrices();
         // These go with the driver: it also serves Macs with AMD and Intel GPUs, and Linux has another for Apple's.
         target.quirks.translates_to_metal = self.is_moltenvk();
         target.quirks.frees_need_idle_queue = self.is_moltenvk();

@@ -62,9 +62,11 @@ impl Client {
         }
     }
 
-    /// A program that is already compiled cannot do without a form.
+    /// A program that is already compiled cannot do without a form, so it is refused only for one that is known to be wrong.
     pub(crate) fn refuse_faulty_matrices(&self, program: &Program) -> Result<()> {
-        let Some((form, fault)) = self.first_faulty_form(program) else { return Ok(()) };
+        let mut faulty = self.faulty_forms(program.features().matrices);
+        let is_known = |(form, _): &(MatrixUnit, String)| self.matrix_checks.faults().contains_key(form);
+        let Some((form, fault)) = faulty.find(is_known) else { return Ok(()) };
         Err(Error::FaultyMatrices { program: program.name.clone(), form, device: self.device().name.clone(), fault })
     }
 
@@ -88,8 +90,11 @@ impl Client {
             return fault.clone();
         }
         // No lock is held meanwhile: compiling runs on rayon's threads, which may themselves be asking.
-        let fault = self.fault_from_disk_or(form, check);
-        let is_news = self.matrix_checks.faults().insert(form, fault.clone()).is_none();
+        let (fault, is_news) = match self.fault_from_disk_or(form, check) {
+            Ok(fault) => (fault.clone(), self.matrix_checks.faults().insert(form, fault).is_none()),
+            // The cause may pass, as a lack of memory does, so the next program tries again.
+            Err(failure) => (Some(failure.to_string()), true),
+        };
         if is_news && let Some(fault) = &fault {
             warn(&format!("the {form} cooperative matrices of {} are left unused: {fault}", self.device().name));
         }
@@ -97,21 +102,24 @@ impl Client {
     }
 
     /// An entry holds the fault's text, or nothing for a form that is right.
-    fn fault_from_disk_or(&self, form: MatrixUnit, check: impl FnOnce() -> Result<(), Failure>) -> Fault {
+    fn fault_from_disk_or(
+        &self,
+        form: MatrixUnit,
+        check: impl FnOnce() -> Result<(), Failure>,
+    ) -> Result<Fault, Failure> {
         let key = Key::of(("matrix check", &self.device().name, &self.device().driver, form));
         if let Some(text) = self.disk_cache.as_ref().and_then(|disk| disk.get(key)) {
-            return (!text.is_empty()).then(|| String::from_utf8_lossy(&text).into_owned());
+            return Ok((!text.is_empty()).then(|| String::from_utf8_lossy(&text).into_owned()));
         }
         let fault = match check() {
             Ok(()) => None,
             Err(failure @ Failure::Disagrees(_)) => Some(failure.to_string()),
-            // The cause may pass, as a lack of memory does, so the next process tries again.
-            Err(failure) => return Some(failure.to_string()),
+            Err(failure) => return Err(failure),
         };
         if let Some(disk) = &self.disk_cache {
             disk.put(key, Duration::MAX, || Some(fault.clone().unwrap_or_default().into_bytes()));
         }
-        fault
+        Ok(fault)
     }
 }
 

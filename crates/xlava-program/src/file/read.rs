@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The names in [`wire::Program::extensions`] that this release understands.
-const EXTENSIONS: &[&str] = &[];
+const EXTENSIONS: &[&str] = &[wire::METAL];
 
 type Result<T> = std::result::Result<T, Error>;
 

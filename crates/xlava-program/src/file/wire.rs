@@ -7,6 +7,9 @@
 
 use prost::{Message, Oneof};
 
+/// The extension of a file whose kernels are written for Metal, and must be rewritten for any other driver.
+pub(super) const METAL: &str = "metal";
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Program {
     #[prost(string, repeated, tag = "1")]

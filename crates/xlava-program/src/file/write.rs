@@ -17,7 +17,7 @@ pub(super) fn program(program: &Program) -> wire::Program {
     let mut sequences = Sequences(Vec::new());
     sequences.add(body);
     wire::Program {
-        extensions: Vec::new(),
+        extensions: Vec::from_iter(workarounds.filter(|it| it.translates_to_metal).map(|_| wire::METAL.into())),
         name: name.clone(),
         parameters: parameters.iter().map(parameter).collect(),
         result: shape(result),

@@ -13,5 +13,9 @@ pub(super) fn plan(
     work: u64,
 ) -> Result<()> {
     let row = arguments.iter().map(|&(slice, _)| address(slice));
-    planner.dispatch_in_parts((*planner.pipelines[kernel.index()]).clone(), row, groups, work)
+    let pipeline = (*planner.pipelines[kernel.index()]).clone();
+    if planner.kernels[kernel.index()].reads_grid_size() {
+        return planner.dispatch(pipeline, row, groups, work);
+    }
+    planner.dispatch_in_parts(pipeline, row, groups, work)
 }

@@ -58,7 +58,8 @@ fn data_leaves_the_local_heap_only_on_an_integrated_gpu() {
 
 #[test]
 fn amds_own_driver_is_believed_about_matrices_from_rdna3_on() {
-    let has_matrices = |report: Report| report.matrices != MatrixUnits::default();
+    let has_matrices =
+        |report: Report| report.matrices != MatrixUnits::default() && report.target().tuning.uses_matrices;
     assert!(!has_matrices(device("rdna2-windows")));
     let mut rdna3 = device("navi31");
     rdna3.properties12.driver_id = vk::DriverId::AMD_PROPRIETARY;

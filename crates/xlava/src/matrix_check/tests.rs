@@ -100,12 +100,12 @@ fn a_form_that_disagrees_is_left_unused_and_refused_in_compiled_programs() {
 }
 
 #[test]
-fn a_check_that_could_not_run_is_tried_again_by_the_next_client() {
+fn a_check_that_could_not_run_is_tried_again_by_the_next_program() {
     let cache = tempfile::tempdir().unwrap();
     let form = Target::named("amd-rdna4").unwrap().features.matrices.best(MatrixInput::Bf16).unwrap();
     let client = checking_client(cache.path());
     let fault = client.fault_of(form, || Err(Error::Mismatch("no memory".into()).into()));
     assert_eq!(fault.as_deref(), Some("they could not be checked (no memory)"));
-    assert_eq!(client.fault_of(form, must_not_run), fault);
-    assert_eq!(checking_client(cache.path()).fault_of(form, || Ok(())), None);
+    assert_eq!(client.fault_of(form, || Ok(())), None);
+    assert_eq!(client.fault_of(form, must_not_run), None);
 }

@@ -1,6 +1,6 @@
 //! Running a module on the device, in ways that bring faults out.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use xlava_compiler::{Options, compile, optimize};
@@ -30,7 +30,7 @@ impl Variant {
     }
 
     pub(crate) fn target(self) -> Result<Target> {
-        let own = executor()?.0.device().target().clone();
+        let own = with_executor(|executor, _| Ok(executor.device().target().clone()))?;
         Ok(match self {
             Self::Software => own.with_schedules(Schedules::Software),
             Self::Gpu => own.with_schedules(Schedules::Gpu),
@@ -53,14 +53,22 @@ impl Variant {
 /// which shows up a missing barrier even on a driver that runs dispatches one by one.
 ///
 /// Unoptimised programs have many kernels in common, which the cache spares the driver.
-fn executor() -> Result<&'static (Executor, PipelineCache)> {
-    static EXECUTOR: OnceLock<Result<(Executor, PipelineCache), xlava_executor::DeviceError>> = OnceLock::new();
-    let executor = EXECUTOR.get_or_init(|| {
-        let device = Device::open(&DeviceOptions::default().guards(true))?;
-        let cache = PipelineCache::from_trusted_bytes(&device, &[])?;
-        Ok((Executor::with_options(device, &xlava_executor::Options::default().shuffle_levels(1)), cache))
-    });
-    executor.as_ref().map_err(|error| anyhow!("{error}"))
+///
+/// A software driver compiles on its queue's thread, so tests that run at once each get a device.
+fn with_executor<T>(body: impl FnOnce(&Executor, &PipelineCache) -> Result<T>) -> Result<T> {
+    static IDLE: Mutex<Vec<(Executor, PipelineCache)>> = Mutex::new(Vec::new());
+    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let found = idle().pop();
+    let (executor, cache) = found.map_or_else(open, Ok)?;
+    let outcome = body(&executor, &cache);
+    idle().push((executor, cache));
+    outcome
+}
+
+fn open() -> Result<(Executor, PipelineCache)> {
+    let device = Device::open(&DeviceOptions::default().guards(true))?;
+    let cache = PipelineCache::from_trusted_bytes(&device, &[])?;
+    Ok((Executor::with_options(device, &xlava_executor::Options::default().shuffle_levels(1)), cache))
 }
 
 /// Checks a module's results on the device against the interpreter's.
@@ -91,9 +99,10 @@ pub(crate) fn check(
 
 /// Runs twice, with the arguments borrowed and then donated, which must give the same bits.
 pub(crate) fn run(program: Result<Program, xlava_compiler::Error>, arguments: &[Value]) -> Result<Vec<Literal>> {
-    let (executor, cache) = executor()?;
-    let executable = executor.load_with(program?, LoadOptions::default().pipeline_cache(cache))?;
-    run_loaded(executor, &executable, arguments)
+    with_executor(|executor, cache| {
+        let executable = executor.load_with(program?, LoadOptions::default().pipeline_cache(cache))?;
+        run_loaded(executor, &executable, arguments)
+    })
 }
 
 /// The same, on an executor of the caller's.

@@ -14,11 +14,12 @@ use crate::inputs::Inputs;
 use crate::{programs, trial};
 
 /// Programs, and what some of their plans must say with the GPU schedules.
-const CASES: [(&str, &[&str]); 8] = [
+const CASES: [(&str, &[&str]); 9] = [
     ("dot/large_tiles", &["tile=128x128x16 stages=1", "tile=64x64x16 stages=2", "tile=32x32x16"]),
     ("dot/large_tiles_f16", &["tile=128x128"]),
     ("dot/large_tiles_s8", &["tile=128x128"]),
     ("dot/few_rows", &["vectors_along=n", "vectors_along=k"]),
+    ("attention/gradient_by_hand", &["tile=64x", "tile=16x"]),
     ("attention/sliding_window", &["tile=64x32", "tile=32x64", "tile=16x64"]),
     ("reduce/softmax", &["row-reduce"]),
     ("reduce/columns", &["column-reduce"]),

@@ -97,6 +97,8 @@ fn the_options_choose_the_target_and_its_schedules() {
     let options = ClientOptions::default().target(Target::named("portable").unwrap()).schedules(Schedules::Software);
     let client = Client::with_options(&options).unwrap();
     assert_eq!((client.target().name.as_str(), client.target().tuning.schedules), ("portable", Schedules::Software));
-    let error = client.compile_text("ENTRY main { x = f64[] parameter(0)  ROOT y = add(x, x) }").unwrap_err();
-    assert!(error.code() == Code::Unimplemented && error.to_string().contains("64"), "{error}");
+    // That target has no f64, so the kernel emulates it, whatever the device has.
+    let executable = client.compile_text("ENTRY main { x = f64[] parameter(0)  ROOT y = add(x, x) }").unwrap();
+    assert!(!executable.program().features().float64);
+    assert_eq!(client.run(&executable, [&Literal::scalar(0.1f64)]).unwrap(), [Literal::scalar(0.2f64)]);
 }

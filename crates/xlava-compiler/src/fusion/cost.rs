@@ -74,7 +74,9 @@ pub(super) fn trees(module: &Module, body: &Computation, costs: &CostModel) -> I
     let (users, mut trees) = (body.users(), InstructionMap::<Tree>::default());
     let leads = |id: InstructionId| matches!(method(body, &body[id]), Some(Method::Reduce | Method::Gemm));
     let follows = |id: InstructionId, tree: &Tree| {
-        let repeatable = tree.inputs.len() <= 1 && tree.operations <= NEGLIGIBLE;
+        // However cheap, an epilogue is stored by its kernel and not repeated.
+        let is_epilogue = tree.epilogue_of == Some(Producer::Kernel);
+        let repeatable = !is_epilogue && tree.inputs.len() <= 1 && tree.operations <= NEGLIGIBLE;
         role(body, &body[id]) == Role::Element && !leads(id) && (users[id].len() == 1 || repeatable)
     };
     for it in body.instructions() {

@@ -29,6 +29,8 @@ const LEAST_SHARED_BYTES_FOR_MATRICES: u32 = 32 << 10;
 
 const FMA_THREADS: usize = 128;
 const FMA_QUERIES_PER_THREAD: usize = 4;
+/// With more, Apple's compiler spills the accumulators.
+const MOST_FMA_FEATURES_PER_THREAD: usize = 8;
 const FMA_KEYS: usize = 64;
 /// The fewest and the most invocations that share a query.
 const FMA_TEAM: [usize; 2] = [8, 32];
@@ -250,7 +252,9 @@ fn with_fma(Problem { body, target, .. }: Problem, attention: &Attention) -> Vec
     let keeps_type = first_type.byte_size() == 2 && query_types.all(|ty| ty == first_type);
 
     let tiling = |queries: usize, depth: usize| {
-        let team = (FMA_THREADS * FMA_QUERIES_PER_THREAD / queries).clamp(FMA_TEAM[0], FMA_TEAM[1]);
+        let team_for_features = size.features.next_power_of_two().min(MOST_FEATURES) / MOST_FMA_FEATURES_PER_THREAD;
+        let team_for_threads = FMA_THREADS * FMA_QUERIES_PER_THREAD / queries;
+        let team = team_for_threads.max(team_for_features).clamp(FMA_TEAM[0], FMA_TEAM[1]);
         let keys = FMA_KEYS.min(VECTOR * team);
         let features = size.features.next_power_of_two().clamp(2 * team, MOST_FEATURES);
         let run = VECTOR.min(keys / team).min(features / team);

@@ -1,5 +1,6 @@
 //! Running a module on the device, in ways that bring faults out.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -30,7 +31,7 @@ impl Variant {
     }
 
     pub(crate) fn target(self) -> Result<Target> {
-        let own = with_executor(|executor, _| Ok(executor.device().target().clone()))?;
+        let own = with_executor(u64::MAX, |executor, _| Ok(executor.device().target().clone()))?;
         Ok(match self {
             Self::Software => own.with_schedules(Schedules::Software),
             Self::Gpu => own.with_schedules(Schedules::Gpu),
@@ -55,18 +56,18 @@ impl Variant {
 /// Unoptimised programs have many kernels in common, which the cache spares the driver.
 ///
 /// A software driver compiles on its queue's thread, so tests that run at once each get a device.
-fn with_executor<T>(body: impl FnOnce(&Executor, &PipelineCache) -> Result<T>) -> Result<T> {
-    static IDLE: Mutex<Vec<(Executor, PipelineCache)>> = Mutex::new(Vec::new());
+fn with_executor<T>(allocation_limit: u64, body: impl FnOnce(&Executor, &PipelineCache) -> Result<T>) -> Result<T> {
+    static IDLE: Mutex<BTreeMap<u64, Vec<(Executor, PipelineCache)>>> = Mutex::new(BTreeMap::new());
     let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-    let found = idle().pop();
-    let (executor, cache) = found.map_or_else(open, Ok)?;
+    let found = idle().entry(allocation_limit).or_default().pop();
+    let (executor, cache) = found.map_or_else(|| open(allocation_limit), Ok)?;
     let outcome = body(&executor, &cache);
-    idle().push((executor, cache));
+    idle().entry(allocation_limit).or_default().push((executor, cache));
     outcome
 }
 
-fn open() -> Result<(Executor, PipelineCache)> {
-    let device = Device::open(&DeviceOptions::default().guards(true))?;
+fn open(allocation_limit: u64) -> Result<(Executor, PipelineCache)> {
+    let device = Device::open(&DeviceOptions::default().guards(true).allocation_limit(allocation_limit))?;
     let cache = PipelineCache::from_trusted_bytes(&device, &[])?;
     Ok((Executor::with_options(device, &xlava_executor::Options::default().shuffle_levels(1)), cache))
 }
@@ -98,9 +99,12 @@ pub(crate) fn check(
 }
 
 /// Runs twice, with the arguments borrowed and then donated, which must give the same bits.
+///
+/// A program with paged arrays gets a device that pages them too.
 pub(crate) fn run(program: Result<Program, xlava_compiler::Error>, arguments: &[Value]) -> Result<Vec<Literal>> {
-    with_executor(|executor, cache| {
-        let executable = executor.load_with(program?, LoadOptions::default().pipeline_cache(cache))?;
+    let program = program?;
+    with_executor(program.paging.map_or(u64::MAX, |paging| paging.largest_whole), |executor, cache| {
+        let executable = executor.load_with(program, LoadOptions::default().pipeline_cache(cache))?;
         run_loaded(executor, &executable, arguments)
     })
 }

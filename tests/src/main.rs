@@ -11,6 +11,7 @@ mod device;
 mod elementwise;
 mod inputs;
 mod metal;
+mod paging;
 mod plans;
 mod programs;
 mod random;
@@ -28,6 +29,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         repository::trials(),
         thunks::trials(),
         sizes::trials(),
+        paging::trials(),
         sums::trials(),
         elementwise::trials(),
         soft_float::trials(),

@@ -1,4 +1,5 @@
 //! Each `programs/TOPIC/NAME.hlo` runs on seeded inputs in several [`Variant`]s, and must agree with the interpreter.
+//! It runs once more with the limit for one allocation lowered, so that its larger arrays are paged.
 //!
 //! A file opens with a comment that says what it is for. These lines may follow:
 //!
@@ -13,9 +14,11 @@ use xlava_compiler::Options;
 use xlava_eval::Tolerance;
 use xlava_hlo::Module;
 use xlava_shape::{ElementType, Literal};
+use xlava_target::Target;
 
 use crate::device::{self, Variant};
 use crate::inputs::Inputs;
+use crate::paging;
 
 /// The topics whose kernels depend most on subgroups, the loop budget or emulated types.
 const PORTABLE_TOPICS: [&str; 4] = ["reduce", "sizes", "types", "window"];
@@ -33,9 +36,10 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
             let is_portable = PORTABLE_TOPICS.iter().any(|topic| name.starts_with(topic));
             for variant in Variant::ALL.into_iter().filter(|it| is_portable || !matches!(it, Variant::Portable)) {
                 let file = file.clone();
-                trials
-                    .push(crate::trial(format!("{}::{}", name.display(), variant.name()), move || run(&file, variant)));
+                let test = move || run(&file, |_| variant.target());
+                trials.push(crate::trial(format!("{}::{}", name.display(), variant.name()), test));
             }
+            trials.push(crate::trial(format!("{}::paged", name.display()), move || run(&file, paging::target_for)));
         }
     }
     ensure!(!trials.is_empty(), "there are no programs");
@@ -43,9 +47,10 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
-fn run(file: &Path, variant: Variant) -> Result<()> {
+fn run(file: &Path, target_for: impl Fn(&Module) -> Result<Target>) -> Result<()> {
     let text = std::fs::read_to_string(file)?;
-    let (module, target) = (Module::parse(&text)?, variant.target()?);
+    let module = Module::parse(&text)?;
+    let target = target_for(&module)?;
     let setting = |name: &str| text.lines().find_map(|line| line.strip_prefix(&format!("// {name}: ")));
     let inputs = match setting("inputs") {
         None => Inputs::Ordinary,

@@ -94,6 +94,7 @@ fn retuned(mut target: Target, rng: &mut Rng) -> Target {
         target.tuning.dispatch_cost = 1 << rng.u32(..16);
         [target.tuning.load_cost, target.tuning.store_cost] = [(); 2].map(|()| 1 << rng.u32(..6));
         target.limits.workgroup_count[..2].fill(rng.u32(2..9));
+        target.limits.allocation_bytes = 256;
     }
     target
 }

@@ -148,9 +148,9 @@ fn refusals() -> Result<()> {
     let target = named("swiftshader")?;
     for (text, code, words) in [
         (
-            entry("x = f32[300000000] parameter(0)  ROOT y = abs(x)"),
+            entry("x = f32[300000000000] parameter(0)  ROOT y = abs(x)"),
             Code::ResourceExhausted,
-            "limit of 1073741824 bytes",
+            "limit of 1099511627776 bytes",
         ),
         (entry("ROOT x = f32[<=3] parameter(0)"), Code::Unimplemented, "a dynamic dimension"),
         (entry("x = f32[3] parameter(0)  ROOT y = f32[3] ragged-dot(x)"), Code::Unimplemented, "`ragged-dot`"),

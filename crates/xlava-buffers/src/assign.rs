@@ -8,11 +8,11 @@ use xlava_shape::Literal;
 use crate::entry::{self, Edges};
 use crate::graph::{Kind, Node, Region, ValueId};
 use crate::liveness::{Liveness, Storage};
-use crate::packing::{self, Bin, Host, Temporary};
+use crate::packing::{self, Bin, Bins, Host, Temporary};
 use crate::{Action, Error, Lifetime, Plan, Repeat, Schedule, Step, copies, dataflow, ordering, prune, schedule};
 
-pub(crate) fn plan(module: &Module, limit: u64) -> Result<Plan<'_>, Error> {
-    let mut region = dataflow::entry(module, limit)?;
+pub(crate) fn plan(module: &Module, largest_array: u64, bins: Bins) -> Result<Plan<'_>, Error> {
+    let mut region = dataflow::entry(module, largest_array)?;
     prune::prune(&mut region);
     let edges = entry::edges(module, &region)?;
     order(&mut region, &edges.ties);
@@ -25,7 +25,7 @@ pub(crate) fn plan(module: &Module, limit: u64) -> Result<Plan<'_>, Error> {
     };
     let (operands, places) = memory.allocate_edges(&region, &edges);
     memory.liveness.visit(&mut region, &operands, &places);
-    memory.pack(limit);
+    memory.pack(bins);
 
     let schedule = memory.schedule(&region);
     let spans = std::mem::take(&mut memory.liveness.spans).into_iter();
@@ -81,7 +81,7 @@ impl<'m> Memory<'m> {
     }
 
     /// Finds a slice for every buffer but the constants.
-    fn pack(&mut self, limit: u64) {
+    fn pack(&mut self, bins: Bins) {
         let Liveness { buffers, spans, clock } = &self.liveness;
         let mut times = vec![Vec::new(); buffers.len()];
         spans.iter().for_each(|span| times[span.buffer].push(span.time.clone()));
@@ -109,12 +109,12 @@ impl<'m> Memory<'m> {
             });
         }
 
-        let places = packing::pack(&hosts, &temporaries, limit, *clock);
+        let places = packing::pack(hosts, &temporaries, bins, *clock);
         let mut arenas = FxHashMap::default();
         for ((buffer, temporary), (bin, offset)) in temporary_buffers.into_iter().zip(temporaries).zip(places) {
             let allocation = match bin {
-                Bin::Host(host) => host_allocations[host],
-                Bin::Arena(arena) => *arenas.entry(arena).or_insert_with(|| {
+                Bin::Host(host) if host < host_allocations.len() => host_allocations[host],
+                _ => *arenas.entry(bin).or_insert_with(|| {
                     self.allocations.push(Allocation::temporary(0));
                     self.allocations.len() - 1
                 }),

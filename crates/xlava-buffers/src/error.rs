@@ -7,9 +7,9 @@ use xlava_shape::{ArrayShape, Code};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// One array is larger than an allocation may be.
+    /// One array is larger than it may be.
     #[error(
-        "`{instruction}` makes a {shape} of {} bytes, above the device's limit of {limit} bytes for one allocation",
+        "`{instruction}` makes a {shape} of {} bytes, above the limit of {limit} bytes for one array",
         shape.byte_size()
     )]
     #[non_exhaustive]

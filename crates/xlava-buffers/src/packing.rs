@@ -2,13 +2,25 @@
 //!
 //! Addresses run along one line: first the results' allocations, smallest first, which are free while they wait for
 //! their contents; then the arenas, one after another.
+//!
+//! A temporary that is too large for an arena is paged. It takes the start of a result or of another paged temporary's
+//! allocation, or else gets one of its own, and the smaller ones then treat that as they do a result's.
 
 use std::ops::Range;
 
 use xlava_program::ALIGNMENT;
+use xlava_target::Paging;
 
 /// Rounds of searching for a gap before giving up on one, which keeps packing close to linear.
 const ROUNDS: usize = 48;
+
+/// How large allocations may be.
+#[derive(Clone, Copy)]
+pub(crate) struct Bins {
+    pub largest_arena: u64,
+    /// Without it, no temporary or host is larger than an arena.
+    pub paging: Option<Paging>,
+}
 
 /// Memory that exists anyway.
 pub(crate) struct Host {
@@ -21,16 +33,25 @@ pub(crate) struct Temporary {
     pub time: Range<usize>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Bin {
+    /// One of the hosts that were given or, past their end, the allocation of a paged temporary.
     Host(usize),
     Arena(usize),
 }
 
-/// The bin and offset of each temporary. None may be larger than `limit`, and no time later than `end`.
-pub(crate) fn pack(hosts: &[Host], temporaries: &[Temporary], limit: u64, end: usize) -> Vec<(Bin, u64)> {
+/// The bin and offset of each temporary. No time may be later than `end`.
+pub(crate) fn pack(mut hosts: Vec<Host>, temporaries: &[Temporary], bins: Bins, end: usize) -> Vec<(Bin, u64)> {
+    let mut order: Vec<_> = temporaries.iter().enumerate().collect();
+    order.sort_by_key(|(_, it)| (std::cmp::Reverse(padded(it.size)), it.time.start));
+    let (paged, whole): (Vec<_>, Vec<_>) = order.into_iter().partition(|(_, it)| it.size > bins.largest_arena);
+    let mut places = vec![(Bin::Arena(0), 0); temporaries.len()];
+    for (index, temporary) in paged {
+        places[index] = (Bin::Host(find_host(&mut hosts, temporary)), 0);
+    }
+
     let mut occupancy = Occupancy::new(end);
-    let mut line = Line { hosts: Vec::new(), arenas: 0, limit };
+    let mut line = Line { hosts: Vec::new(), arenas: 0, limit: bins.largest_arena, paging: bins.paging };
     let mut by_size: Vec<_> = hosts.iter().enumerate().collect();
     by_size.sort_by_key(|(_, host)| host.size);
     for (index, host) in by_size {
@@ -40,10 +61,7 @@ pub(crate) fn pack(hosts: &[Host], temporaries: &[Temporary], limit: u64, end: u
         host.busy.iter().for_each(|time| occupancy.insert(time, start..line.arenas));
     }
 
-    let mut order: Vec<_> = temporaries.iter().enumerate().collect();
-    order.sort_by_key(|(_, it)| (std::cmp::Reverse(padded(it.size)), it.time.start));
-    let mut places = vec![(Bin::Arena(0), 0); temporaries.len()];
-    for (index, Temporary { size, time }) in order {
+    for (index, Temporary { size, time }) in whole {
         let taken = occupancy.during(time);
         let search = |from| line.first_gap(&taken, from, *size);
         let above_all = || line.fit(taken.iter().map(|ranges| ranges.end()).fold(line.arenas, u64::max), *size);
@@ -52,6 +70,18 @@ pub(crate) fn pack(hosts: &[Host], temporaries: &[Temporary], limit: u64, end: u
         places[index] = line.locate(address);
     }
     places
+}
+
+/// Books the smallest host that is large enough and free, after adding one if there is none.
+fn find_host(hosts: &mut Vec<Host>, Temporary { size, time }: &Temporary) -> usize {
+    let is_free = |host: &Host| host.busy.iter().all(|busy| busy.end <= time.start || time.end <= busy.start);
+    let suitable = (0..hosts.len()).filter(|&index| hosts[index].size >= *size && is_free(&hosts[index]));
+    let index = suitable.min_by_key(|&index| hosts[index].size).unwrap_or_else(|| {
+        hosts.push(Host { size: *size, busy: Vec::new() });
+        hosts.len() - 1
+    });
+    hosts[index].busy.push(time.clone());
+    index
 }
 
 fn padded(size: u64) -> u64 {
@@ -63,6 +93,7 @@ struct Line {
     /// The address of the first arena.
     arenas: u64,
     limit: u64,
+    paging: Option<Paging>,
 }
 
 impl Line {
@@ -86,10 +117,19 @@ impl Line {
         (bin, address - range.start)
     }
 
-    /// `address`, or the start of the next bin if `size` bytes would not fit in the rest of this one.
-    fn fit(&self, address: u64, size: u64) -> u64 {
-        let (_, bin) = self.bin(address);
-        if address + size <= bin.end { address } else { padded(bin.end) }
+    /// The first address from `address` on that has `size` bytes in one piece: within one bin, and one page of it.
+    fn fit(&self, mut address: u64, size: u64) -> u64 {
+        loop {
+            let (_, bin) = self.bin(address);
+            let offset = address - bin.start;
+            let paging = self.paging.filter(|paging| paging.applies_to(bin.end - bin.start));
+            address = match paging.filter(|paging| paging.straddles(offset, size)) {
+                _ if address + size > bin.end => padded(bin.end),
+                Some(paging) if size > paging.page_bytes => padded(bin.end),
+                Some(paging) => bin.start + offset.next_multiple_of(paging.page_bytes),
+                None => return address,
+            };
+        }
     }
 
     fn first_gap(&self, taken: &[&Ranges], mut address: u64, size: u64) -> Option<u64> {

@@ -5,8 +5,13 @@ use std::ops::Range;
 use xlava_hlo::{Instruction, Module};
 use xlava_program::{Allocation, AllocationKind, Signature, Slice};
 use xlava_shape::Literal;
+use xlava_target::Paging;
 
 use crate::Error;
+use crate::packing::Bins;
+
+/// No device has room for a larger array, and sums of sizes stay far from overflow.
+const LARGEST_ARRAY: u64 = 1 << 40;
 
 /// When each instruction of a module runs, and where its arrays are. Its `Display` is a table of the memory.
 #[derive(Clone, Debug)]
@@ -28,7 +33,17 @@ impl<'m> Plan<'m> {
     /// No allocation is larger than `allocation_limit` bytes, or than 1 TiB: temporaries are split among arenas, and a
     /// larger array is an error.
     pub fn new(module: &'m Module, allocation_limit: u64) -> Result<Self, Error> {
-        crate::assign::plan(module, allocation_limit.min(1 << 40))
+        let limit = allocation_limit.min(LARGEST_ARRAY);
+        crate::assign::plan(module, limit, Bins { largest_arena: limit, paging: None })
+    }
+
+    /// Like [`Plan::new`], but an array of up to 1 TiB may be larger than one allocation of the device.
+    ///
+    /// Such an array is paged, and starts an [`Allocation`] that is paged too. While that is free, smaller arrays may
+    /// lie in it, each within one page.
+    pub fn paged(module: &'m Module, paging: Paging) -> Result<Self, Error> {
+        let bins = Bins { largest_arena: paging.largest_whole.min(LARGEST_ARRAY), paging: Some(paging) };
+        crate::assign::plan(module, LARGEST_ARRAY, bins)
     }
 
     /// The bytes of all temporary arenas.

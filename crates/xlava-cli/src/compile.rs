@@ -90,7 +90,7 @@ impl Compile {
             Emit::Program => compile()?.to_bytes(),
             Emit::Html => {
                 let fused = optimize()?;
-                let plan = Plan::new(&fused, target.limits.allocation_bytes)?;
+                let plan = Plan::paged(&fused, target.limits.paging())?;
                 let (program, listings) = list()?;
                 html::Page::new(&fused, &plan, &program, &listings, profile.as_ref()).to_string().into()
             }
@@ -110,7 +110,7 @@ impl Compile {
                 text.into()
             }
             Emit::Thunks => compile()?.to_string().into(),
-            Emit::Buffers => Plan::new(&optimize()?, target.limits.allocation_bytes)?.to_string().into(),
+            Emit::Buffers => Plan::paged(&optimize()?, target.limits.paging())?.to_string().into(),
             Emit::Spirv => {
                 return write_kernels(&compile()?, self.output.as_ref().context("--output is missing")?, out);
             }

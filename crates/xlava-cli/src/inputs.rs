@@ -55,7 +55,7 @@ impl Inputs {
     pub(crate) fn arguments(&self, stored: &[StoredArray], executable: &Executable) -> Result<Vec<ShapeTree<Leaf>>> {
         let wanted = Input::all(executable.signature());
         let assigned = arrays::assign(&wanted, stored)?;
-        let limit = executable.executor().device().target().limits.allocation_bytes;
+        let limit = executable.executor().memory_info().total;
         let (mut leaves, mut rng) = (Vec::new(), fastrand::Rng::with_seed(self.seed.unwrap_or(0)));
         let given = assigned.iter().flatten().count();
         if let Some(missing) = assigned.iter().position(Option::is_none).filter(|_| !self.random_inputs) {
@@ -75,7 +75,7 @@ impl Inputs {
                 None => {
                     ensure!(
                         shape.byte_size() as u64 <= limit,
-                        "{input} is {shape}, above the device's limit of {limit} bytes for one allocation"
+                        "{input} is {shape}, which is more than the device's {limit} bytes of memory"
                     );
                     arrays::random(shape, rng.u64(..)).into()
                 }

@@ -187,12 +187,13 @@ fn verify_fails_on_a_difference() {
 
 #[test]
 fn bad_programs_are_explained() {
-    let cases: [(&str, &[&str]); 5] = [
+    let cases: [(&str, &[&str]); 6] = [
         ("ENTRY main {\n  x = f32[2 parameter(0)\n}", &["p.hlo: line 2, column 13"]),
         ("ENTRY main {\n  x = f32[2] parameter(0)\n  ROOT y = f32[3] negate(x)\n}", &["line 3", "f32[3]", "f32[2]"]),
         ("ENTRY main { ROOT x = f32[] levitate() }", &["levitate"]),
         ("ENTRY main { ROOT x = f32[100] constant({...}) }", &["{...}", "print"]),
-        ("ENTRY main { ROOT x = f32[65536,65536,64] iota(), iota_dimension=0 }", &["f32[65536,65536,64]", "limit of"]),
+        ("ENTRY main { ROOT x = f32[65536,65536,64] iota(), iota_dimension=0 }", &["out of device memory"]),
+        ("ENTRY main { ROOT x = f32[65536,65536,65] iota(), iota_dimension=0 }", &["f32[65536,65536,65]", "limit of"]),
     ];
     for (program, parts) in cases {
         Folder::new(program).fails("run p.hlo --output out.npz", parts);

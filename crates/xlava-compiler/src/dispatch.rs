@@ -13,7 +13,7 @@ mod thunks;
 use xlava_buffers::Plan;
 use xlava_hlo::Module;
 use xlava_program::Program;
-use xlava_target::Target;
+use xlava_target::{Paging, Target};
 
 pub use self::candidates::Candidates;
 use self::candidates::Choose;
@@ -30,7 +30,7 @@ pub(crate) fn program(
     choose: Option<&mut Choose>,
     listings: Option<&mut Vec<KernelListing>>,
 ) -> Result<Program, Error> {
-    let plan = Plan::new(module, target.limits.allocation_bytes)?;
+    let plan = Plan::paged(module, target.limits.paging())?;
     let mut program = Program::new(&module.name, plan.signature).with_target(target);
     program.allocations = plan.allocations;
     let mut jobs = jobs::Jobs::new(module, &plan.schedule, target)?;
@@ -40,7 +40,14 @@ pub(crate) fn program(
     if let Some(listings) = listings {
         listings.extend(recipes.iter().map(|recipe| KernelListing::new(recipe, &jobs)));
     }
+    program.paging = paging_of(&program, target);
     program.adapt_to(target);
     program.validate().map_err(|error| Error::Internal(error.to_string()))?;
     Ok(program)
+}
+
+/// The target's paging, if the program has a use for it. Other programs stay readable by releases that lack it.
+fn paging_of(program: &Program, target: &Target) -> Option<Paging> {
+    let paging = target.limits.paging();
+    program.allocations.iter().any(|allocation| paging.applies_to(allocation.size)).then_some(paging)
 }

@@ -1,5 +1,7 @@
 //! Temporary memory, shared by all executables.
 
+use std::collections::HashMap;
+
 use parking_lot::Mutex;
 use xlava_vulkan::{Buffer, Device};
 
@@ -7,21 +9,28 @@ use crate::Result;
 
 /// An executor's runs never overlap, so they can all use the same arenas. Each grows to the largest size asked of it.
 #[derive(Default)]
-pub(crate) struct Arenas(Mutex<Vec<Option<Buffer>>>);
+pub(crate) struct Arenas(Mutex<HashMap<Arena, Buffer>>);
+
+/// Which of them a temporary allocation gets. A paged arena cannot stand in for one that must be contiguous.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Arena {
+    pub(crate) is_paged: bool,
+    /// How many of its kind come before it in the program.
+    pub(crate) number: usize,
+}
 
 impl Arenas {
-    /// Memory for a program's temporary allocation number `index`.
-    pub(crate) fn get(&self, device: &Device, index: usize, size: u64) -> Result<Buffer> {
+    pub(crate) fn get(&self, device: &Device, which: Arena, size: u64) -> Result<Buffer> {
         // Guards and poison are of use only on fresh memory of the exact size.
         if device.has_guards() {
-            return Ok(device.allocate(size)?);
+            return Ok(device.allocate_paged(size)?);
         }
         let mut arenas = self.0.lock();
-        let count = arenas.len().max(index + 1);
-        arenas.resize(count, None);
         // One that is too small goes first, so that the two need not fit at once.
-        let fitting = arenas[index].take().filter(|arena| arena.size() >= size);
-        Ok(arenas[index].insert(fitting.map_or_else(|| device.allocate(size), Ok)?).clone())
+        let fitting = arenas.remove(&which).filter(|arena| arena.size() >= size);
+        let arena = fitting.map_or_else(|| device.allocate_paged(size), Ok)?;
+        arenas.insert(which, arena.clone());
+        Ok(arena)
     }
 
     pub(crate) fn clear(&self) {

@@ -56,7 +56,7 @@ impl Buffer {
     }
 
     /// Its address on the device, or nothing while it is swapped out. Swapping and compaction change it, unless
-    /// it is [pinned](Self::pin).
+    /// it is [pinned](Self::pin). An array above the limit for one allocation has only its first page there.
     pub fn address(&self) -> Option<u64> {
         self.storage.address()
     }

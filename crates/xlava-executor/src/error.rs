@@ -59,6 +59,10 @@ pub enum Error {
     )]
     #[non_exhaustive]
     AliasMismatch { index: ShapeIndex, expected: String, source_index: ShapeIndex, actual: String },
+    /// An array that is made of pages was asked for its one address.
+    #[error("an array of {bytes} bytes has no one address: it is above the limit of {limit} bytes for one allocation")]
+    #[non_exhaustive]
+    Paged { bytes: u64, limit: u64 },
     /// Any other misuse. Nothing was done.
     #[error("{0}")]
     InvalidArgument(String),
@@ -70,7 +74,7 @@ impl Error {
         match self {
             Error::Runtime(error) => error.code(),
             Error::StaleHandle(_) | Error::StaleProgram(_) => Code::NotFound,
-            Error::Unfilled { .. } => Code::FailedPrecondition,
+            Error::Unfilled { .. } | Error::Paged { .. } => Code::FailedPrecondition,
             Error::Overrun { .. } => Code::Internal,
             _ => Code::InvalidArgument,
         }

@@ -8,7 +8,7 @@ use xlava_shape::{ArrayShape, ElementType};
 use xlava_thunks::{LoadedProgram, leaf_shape};
 use xlava_vulkan::{self as vulkan, Event, Stream};
 
-use crate::arenas::Arenas;
+use crate::arenas::{Arena, Arenas};
 use crate::arguments::Inputs;
 use crate::memory::{Demand, footprint};
 use crate::storage::{Place, Storage};
@@ -33,7 +33,7 @@ enum Origin {
     Fresh,
     /// The argument's own memory if it is donated, or else a copy.
     Aliased(usize),
-    Arena(usize),
+    Arena(Arena),
 }
 
 /// All the memory of one run.
@@ -54,7 +54,8 @@ impl Executable {
         let aliased: HashMap<_, _> =
             aliases.map(|it| (it.result_leaf, inputs.position(it.parameter, it.parameter_leaf))).collect();
         let mut results: Vec<_> = program.signature.result.leaves().map(|leaf| (leaf_shape(leaf), 0)).collect();
-        let (mut origins, mut arenas) = (Vec::new(), 0..);
+        let paging = executor.device().target().limits.paging();
+        let (mut origins, mut whole_arenas, mut paged_arenas) = (Vec::new(), 0.., 0..);
         for (number, allocation) in program.allocations.iter().enumerate() {
             origins.push(match &allocation.kind {
                 AllocationKind::Parameter { parameter, leaf } => Origin::Argument(inputs.position(*parameter, *leaf)),
@@ -65,7 +66,11 @@ impl Executable {
                     results[*leaf].1 = number;
                     aliased.get(leaf).map_or(Origin::Fresh, |&argument| Origin::Aliased(argument))
                 }
-                AllocationKind::Temporary => Origin::Arena(arenas.next().unwrap_or_default()),
+                AllocationKind::Temporary => {
+                    let is_paged = paging.applies_to(allocation.size);
+                    let numbers = if is_paged { &mut paged_arenas } else { &mut whole_arenas };
+                    Origin::Arena(Arena { is_paged, number: numbers.next().unwrap_or_default() })
+                }
                 _ => return Err(crate::RuntimeError::Unimplemented("allocation").into()),
             });
         }
@@ -148,15 +153,15 @@ impl Executable {
                 Origin::Aliased(at) if reusable[*at] => arguments[*at].buffer().storage.resident()?,
                 Origin::Aliased(at) => {
                     reservation.copies.push((reservation.buffers.len(), arguments[*at].buffer().storage.resident()?));
-                    device.allocate(allocation.size)?
+                    device.allocate_paged(allocation.size)?
                 }
                 Origin::Constant(constant) => {
                     let memory = constant.storage.resident()?;
                     reservation.uses(constant);
                     memory
                 }
-                Origin::Fresh => device.allocate(allocation.size)?,
-                Origin::Arena(index) => self.arenas.get(device, *index, allocation.size)?,
+                Origin::Fresh => device.allocate_paged(allocation.size)?,
+                Origin::Arena(which) => self.arenas.get(device, *which, allocation.size)?,
             };
             reservation.buffers.push(memory);
         }

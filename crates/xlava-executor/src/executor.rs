@@ -116,7 +116,8 @@ impl Executor {
         self.0.metrics.measure("copy", || {
             self.0.lane.pace();
             let demand = || Demand { pinned: Vec::new(), fresh: source.storage.size };
-            let (memory, _access) = self.with_room(demand, || Ok(self.device().allocate(source.storage.size)?))?;
+            let (memory, _access) =
+                self.with_room(demand, || Ok(self.device().allocate_paged(source.storage.size)?))?;
             let ((place, ready), destination) = (source.storage.locate(), memory.clone());
             // Only the order of its own lane keeps a donation from overwriting the source too soon.
             let foreign = (source.executor() != self).then(|| source.clone());
@@ -172,7 +173,7 @@ impl Executor {
     ) -> Result<Buffer, E> {
         let size = shape.byte_size() as u64;
         let demand = || Demand { pinned: Vec::new(), fresh: size };
-        let (memory, _access) = self.with_room(demand, || Ok(self.device().allocate(size)?))?;
+        let (memory, _access) = self.with_room(demand, || Ok(self.device().allocate_paged(size)?))?;
         let stream = self.device().stream();
         write(&stream, &memory)?;
         let storage = Storage::new(self, Place::Device(memory), stream.record());

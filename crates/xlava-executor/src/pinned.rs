@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use crate::memory::Demand;
-use crate::{Buffer, Result};
+use crate::{Buffer, Error, Result};
 
 /// While this lives, its buffer is not freed, swapped out, moved by compaction or overwritten by a donation.
 #[derive(Debug)]
@@ -15,7 +15,13 @@ pub struct Pinned {
 
 impl Buffer {
     /// Brings it to the device if it is swapped out, and keeps it at its address there.
+    ///
+    /// An array above the device's limit for one allocation has no one address, and is refused.
     pub fn pin(&self) -> Result<Pinned> {
+        let limits = &self.executor().device().target().limits;
+        if limits.paging().applies_to(self.storage.size) {
+            return Err(Error::Paged { bytes: self.storage.size, limit: limits.allocation_bytes });
+        }
         let demand = || Demand { pinned: vec![self.storage.clone()], fresh: 0 };
         let (memory, _access) = self.executor().with_room(demand, || self.storage.resident())?;
         self.storage.pins.fetch_add(1, Ordering::Relaxed);

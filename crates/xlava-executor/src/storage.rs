@@ -85,7 +85,7 @@ impl Storage {
             Place::Device(memory) => return Ok(memory.clone()),
             Place::Host(literal) => literal.clone(),
         };
-        let memory = self.executor.device().allocate(self.size)?;
+        let memory = self.executor.device().allocate_paged(self.size)?;
         self.executor.0.metrics.measure("swap_in", || {
             let stream = self.executor.device().stream();
             stream.write(&memory, literal.bytes())?;

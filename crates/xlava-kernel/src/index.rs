@@ -173,6 +173,23 @@ impl Index {
         own.filter(|_| !is_nested).map(|(_, weight)| *weight)
     }
 
+    /// Two parts that add up to this. The second has the terms of least weight, and lies in `0..reach`.
+    pub(crate) fn split_by_reach(&self, reach: usize) -> (Index, Index) {
+        // Half is for the constant, so that neighbouring offsets mostly have the same first part.
+        let half = reach as i64 / 2;
+        let mut terms = self.terms().to_vec();
+        terms.sort_by_key(|(_, weight)| weight.abs());
+        let mut near = Index::from(0);
+        for (atom, weight) in terms {
+            let wider = near.plus(&Index::atom(atom), weight);
+            if wider.max() - wider.min() <= half {
+                near = wider;
+            }
+        }
+        let near = &near - near.min() + self.min().rem_euclid(half);
+        (self - &near, near)
+    }
+
     pub(crate) fn terms(&self) -> &[(Atom, i64)] {
         &self.0.terms
     }

@@ -19,6 +19,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod address;
 mod arguments;
 mod builder;
 mod control;

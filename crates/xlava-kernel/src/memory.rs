@@ -3,6 +3,7 @@
 //! Every position is proved to be in range or made so, whatever the data. Accesses are as wide as their alignment
 //! allows: neighbouring loads name the same wide read, which the builder keeps once.
 
+use crate::address::Location;
 use crate::arguments::{Argument, ArgumentId};
 use crate::ir::{Ordered, Pure};
 use crate::packing::pack_word;
@@ -15,7 +16,7 @@ const VECTOR_BYTES: i64 = 16;
 #[derive(Clone, Copy)]
 pub struct Buffer<'k> {
     argument: ArgumentId,
-    address: Value<'k>,
+    location: Location<'k>,
     cell_bytes: usize,
     length: usize,
     /// Whether loads must see the kernel's own stores. Others may be merged and moved.
@@ -23,10 +24,6 @@ pub struct Buffer<'k> {
 }
 
 impl Kernel {
-    pub(crate) fn table(&self) -> Value<'_> {
-        self.intern(Pure::Table, Type::U64, &[])
-    }
-
     /// The argument at `position`, which the kernel only reads.
     pub fn input(&self, position: usize, cell_bytes: usize, length: usize) -> Buffer<'_> {
         self.buffer(position, cell_bytes, length, false)
@@ -44,10 +41,7 @@ impl Kernel {
         };
         let argument = Argument { part, position, bytes: cell_bytes * length, is_output: written };
         let argument = self.state.borrow_mut().function.declare_argument(argument);
-        let offset = self.index_value(&(slot * 8)).to_bits().cast(Type::U64);
-        let entry = self.intern(Pure::Entry, Type::U32.vector(2), &[self.table() + offset]);
-        let address = Value::join(entry.component(0), entry.component(1), Type::U64);
-        Buffer { argument, address, cell_bytes, length, written }
+        Buffer { argument, location: self.locate(slot, cell_bytes * length), cell_bytes, length, written }
     }
 }
 
@@ -61,15 +55,9 @@ impl<'k> Buffer<'k> {
         if self.cell_bytes == 8 { Type::U64 } else { Type::U32 }
     }
 
-    /// The address of byte `offset`, less its least value. That constant is added last, where hardware has an
-    /// immediate field for it.
-    fn base_of(&self, offset: &Index) -> Value<'k> {
-        self.address + self.address.kernel.index_value(&(offset - offset.min())).to_bits().cast(Type::U64)
-    }
-
     /// The cell at `position`, or at the nearest one that exists.
     pub fn load(&self, position: &Index) -> Value<'k> {
-        let k = self.address.kernel;
+        let k = self.location.kernel();
         if self.length == 0 {
             return k.constant(self.cell_type(), 0);
         }
@@ -85,14 +73,13 @@ impl<'k> Buffer<'k> {
 
     /// Loads the cell that lies some bytes after `offset`. Those must be none, unless `offset` moves by whole words.
     fn loader(&self, offset: &Index) -> impl Fn(i64) -> Value<'k> + use<'k> {
-        let (k, buffer, is_by_words) = (self.address.kernel, *self, offset.step() % 4 == 0);
+        let (k, buffer, is_by_words) = (self.location.kernel(), *self, offset.step() % 4 == 0);
         let width = if self.written { self.cell_bytes as i64 } else { alignment(offset.step()) }.max(4);
         let start = if is_by_words { offset.clone() } else { offset / 4 * 4 };
-        let (base, least) = (self.base_of(&start), start.min());
         let shift = (!is_by_words).then(|| k.index_value(&(offset % 4 * 8)));
         move |further| {
-            let (byte, words) = ((least + further) % width, Type::U32.vector(width as usize / 4));
-            let address = base + (least + further - byte);
+            let (byte, words) = ((start.min() + further) % width, Type::U32.vector(width as usize / 4));
+            let address = buffer.location.address(&(&start + (further - byte)));
             let read = match buffer.written {
                 true => k.push(Ordered::Load, words, &[address]),
                 false => k.intern(Pure::Read(buffer.argument), words, &[address]),
@@ -113,7 +100,7 @@ impl<'k> Buffer<'k> {
 
     /// Sets the cells from `position` on, unless some of them do not exist.
     pub fn store(&self, position: &Index, cells: &[Value<'k>]) {
-        let k = self.address.kernel;
+        let k = self.location.kernel();
         let Some(starts) = (self.length + 1).checked_sub(cells.len()) else { return };
         k.when(k.is_within(position, starts) & k.stores(), || {
             let (mut offset, mut cells) = (position * self.cell_bytes, cells);
@@ -138,10 +125,10 @@ impl<'k> Buffer<'k> {
     }
 
     fn store_aligned(&self, offset: &Index, bytes: usize, words: &[Value<'k>]) {
-        let k = self.address.kernel;
+        let k = self.location.kernel();
         let features = &k.target().features;
         let push = |op, offset: &Index, words: &[Value<'k>]| {
-            k.push(op, Type::Bool, &[self.base_of(offset) + offset.min(), Value::vector(words)]);
+            k.push(op, Type::Bool, &[self.location.address(offset), Value::vector(words)]);
         };
         if bytes >= 8 && features.int64 && k.target().tuning.paired_stores {
             push(

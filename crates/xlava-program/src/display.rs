@@ -76,6 +76,9 @@ impl Display for Program {
         for (number, allocation) in self.allocations.iter().enumerate() {
             writeln!(f, "a{number}: {allocation}")?;
         }
+        if let Some(paging) = self.paging {
+            writeln!(f, "slices above {} bytes are in pages of {}", paging.largest_whole, paging.page_bytes)?;
+        }
         for (number, kernel) in self.kernels.iter().enumerate() {
             let mut needs: Vec<_> = kernel.features.missing_from(&Default::default());
             let subgroups = kernel.subgroup_size.map(|size| format!("subgroups of {size}"));

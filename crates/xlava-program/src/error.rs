@@ -11,6 +11,9 @@ pub enum Error {
     /// The allocations or aliases do not fit the signature.
     #[error("the program does not fit its signature: {0}")]
     Signature(String),
+    /// The size of a page is not one that a run can use.
+    #[error("the program's paging is not valid: {0}")]
+    Paging(String),
     /// A slice reaches outside its allocation, or names none.
     #[error("thunk `{thunk}` uses {slice}, which is out of bounds")]
     #[non_exhaustive]

@@ -18,6 +18,7 @@ impl KernelId {
 /// A SPIR-V compute shader with the entry point `main`, a one-dimensional workgroup and no descriptors.
 ///
 /// Its one push constant is the 64-bit device address of a row that holds one 64-bit device address for each argument.
+/// That of a [paged](crate::Program::paging) argument leads to a list of such addresses.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Kernel {

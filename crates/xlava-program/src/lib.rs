@@ -42,7 +42,7 @@ pub use signature::{Alias, AliasKind, Parameter, Signature};
 pub use thunk::{Selector, Sequence, Source, Thunk, ThunkKind, Trips, Value};
 pub use validate::MAX_NESTING;
 
-use xlava_target::{Features, Quirks, Target};
+use xlava_target::{Features, Paging, Quirks, Target};
 
 /// Everything that the runtime needs to run a computation. Its `Display` lists all of it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,13 +62,16 @@ pub struct Program {
     pub target: String,
     /// The driver faults that its kernels work around. With `None`, whoever wrote them answers for that.
     pub workarounds: Option<Quirks>,
+    /// Which arguments its kernels take page by page. The address of such a slice is that of a list, which has the
+    /// address of each of its pages. With `None`, kernels take every slice in one piece.
+    pub paging: Option<Paging>,
 }
 
 impl Program {
     /// A program with no memory, kernels or thunks yet.
     pub fn new(name: impl Into<String>, signature: Signature) -> Self {
         let (allocations, kernels, body, target) = Default::default();
-        Self { name: name.into(), signature, allocations, kernels, body, target, workarounds: None }
+        Self { name: name.into(), signature, allocations, kernels, body, target, workarounds: None, paging: None }
     }
 
     /// The same program, marked as compiled for `target`.

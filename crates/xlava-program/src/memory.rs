@@ -17,7 +17,7 @@ impl AllocationId {
     }
 }
 
-/// One contiguous piece of device memory that a run needs.
+/// Device memory that a run needs. It is in one piece, unless it is above the device's limit for one allocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Allocation {

@@ -13,12 +13,15 @@ use crate::{
 pub const MAX_NESTING: usize = 128;
 /// Shapes are read, printed and dropped by recursion.
 pub(crate) const MAX_TUPLE_DEPTH: usize = 2 * MAX_NESTING;
+/// A run lists the pages of an argument. With real pages this is 512 TiB.
+const MAX_PAGES: u64 = 1 << 20;
 
 impl Program {
     /// Checks, in close to linear time, that:
     ///
     /// - each result leaf has exactly one allocation, and each parameter leaf at most one, of the leaf's size;
     /// - aliases join leaves of one size, each leaf once, and an aliased parameter leaf has no allocation;
+    /// - pages are a power of two in size and no smaller than [`ALIGNMENT`], and no allocation has over 2²⁰ of them;
     /// - slices lie within their allocations, and have the sizes that their thunks need;
     /// - slices are aligned to [`ALIGNMENT`], except those of copies and fills;
     /// - thunks nest at most [`MAX_NESTING`] deep, and tuples twice that, so that the program's file can be read;
@@ -30,7 +33,19 @@ impl Program {
     /// What a kernel does with its arguments is a matter of trust.
     pub fn validate(&self) -> Result<(), Error> {
         self.check_signature().map_err(Error::Signature)?;
+        self.check_paging().map_err(Error::Paging)?;
         self.check_sequence(&self.body, 0)
+    }
+
+    fn check_paging(&self) -> Result<(), String> {
+        let Some(page_bytes) = self.paging.map(|paging| paging.page_bytes) else { return Ok(()) };
+        if !page_bytes.is_power_of_two() || page_bytes < ALIGNMENT {
+            return Err(format!("a page cannot have {page_bytes} bytes"));
+        }
+        match self.allocations.iter().position(|allocation| allocation.size / page_bytes > MAX_PAGES) {
+            Some(number) => Err(format!("a{number} has more than {MAX_PAGES} pages")),
+            None => Ok(()),
+        }
     }
 
     fn check_signature(&self) -> Result<(), String> {

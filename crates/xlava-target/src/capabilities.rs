@@ -1,6 +1,6 @@
 //! What a device can do, beyond the floor of Vulkan 1.2 with device addresses and timeline semaphores.
 
-use crate::MatrixUnits;
+use crate::{MatrixUnits, Paging};
 
 /// Optional abilities. The default has none of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -80,11 +80,18 @@ pub struct Limits {
     pub workgroup_count: [u32; 3],
     /// Bytes of shared memory for a workgroup.
     pub shared_memory_bytes: u32,
-    /// Bytes in one allocation, and so in one array.
+    /// Bytes in one allocation. A larger array is [paged](Self::paging).
     pub allocation_bytes: u64,
     /// The lanes in a subgroup, if compute kernels have subgroup shuffles and ballots and the size is certain:
     /// fixed by the hardware, or pinned for each pipeline. Kernels use no subgroup operation without it.
     pub subgroup_size: Option<u32>,
+}
+
+impl Limits {
+    /// How arrays above [`allocation_bytes`](Self::allocation_bytes) are cut up.
+    pub fn paging(&self) -> Paging {
+        Paging::new(self.allocation_bytes)
+    }
 }
 
 impl Default for Limits {

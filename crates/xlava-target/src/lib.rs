@@ -20,11 +20,13 @@ mod capabilities;
 mod family;
 mod matrices;
 mod named;
+mod paging;
 mod tuning;
 
 pub use capabilities::{Features, Limits};
 pub use family::{Family, Quirks};
 pub use matrices::{MatrixInput, MatrixUnit, MatrixUnits};
+pub use paging::Paging;
 pub use tuning::{Schedules, Tuning};
 
 /// Everything that decides which kernels a device gets.

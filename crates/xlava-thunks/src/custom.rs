@@ -67,7 +67,8 @@ pub struct Call<'a> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Leaf {
-    /// Its memory, dense and row-major.
+    /// Its memory, dense and row-major. That of an array above the limit for one allocation is not
+    /// [contiguous](Buffer::is_contiguous): it can be copied, and kernels can take slices that lie within a page.
     pub buffer: Buffer,
     /// Its shape. A token's is `pred[0]`.
     pub shape: ArrayShape,

@@ -38,6 +38,10 @@ pub enum Error {
     /// The memory or the grid does not suit the program or the device.
     #[error("{0}")]
     InvalidArgument(String),
+    /// Code that needs its memory in one piece is given an array or an arena that the device has to page.
+    #[error("it needs {bytes} bytes in one piece, above the device's limit of {limit} bytes for one allocation")]
+    #[non_exhaustive]
+    NotContiguous { bytes: u64, limit: u64 },
     /// The program has something that is newer than this runtime.
     #[error("this runtime does not know that kind of {0}")]
     Unimplemented(&'static str),
@@ -102,6 +106,7 @@ impl Error {
             Error::Thunk { cause, .. } => cause.code(),
             Error::Unfit { .. } | Error::MissingFeatures { .. } => Code::FailedPrecondition,
             Error::InvalidArgument(_) | Error::FeedShape { .. } => Code::InvalidArgument,
+            Error::NotContiguous { .. } => Code::ResourceExhausted,
             Error::Unimplemented(_) => Code::Unimplemented,
             Error::UnknownTarget { .. } => Code::NotFound,
             Error::DuplicateTarget { .. } => Code::AlreadyExists,

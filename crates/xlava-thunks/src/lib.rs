@@ -22,6 +22,7 @@
 //! # Ok::<(), xlava_thunks::Error>(())
 //! ```
 
+mod addresses;
 mod channels;
 mod custom;
 mod error;

@@ -15,7 +15,7 @@ use crate::{Error, Feed, Result, Runtime, thunks};
 #[derive(Default)]
 pub(crate) struct Plan {
     name: String,
-    /// The address table: one row for each dispatch. Buffers are numbered as the program's allocations are.
+    /// The address table: one row for each dispatch, and a list for each paged slice. Buffers are numbered as the program's allocations are.
     pub(crate) entries: Vec<Entry>,
     pub(crate) dispatches: Vec<Dispatch>,
     pub(crate) segments: Vec<SegmentPlan>,
@@ -112,11 +112,13 @@ impl std::ops::Add for Cost {
 /// Builds a [`Plan`]. Each kind of thunk adds itself through `dispatch`, `host` and the sequence methods.
 pub(crate) struct Planner<'a> {
     pub(crate) runtime: &'a Runtime,
-    /// The program's kernels, and the pipeline of each.
-    pub(crate) kernels: &'a [xlava_program::Kernel],
+    pub(crate) program: &'a Program,
+    /// One for each of the program's kernels.
     pub(crate) pipelines: &'a [Arc<Pipeline>],
     /// The kernels of custom calls, by target.
     pub(crate) custom_kernels: HashMap<String, Pipeline>,
+    /// Where each paged slice's list starts in the address table.
+    pub(crate) page_lists: HashMap<Slice, usize>,
     pub(crate) plan: Plan,
     /// The sequence being planned.
     pub(crate) items: Vec<Item>,
@@ -125,17 +127,12 @@ pub(crate) struct Planner<'a> {
     shuffle: Option<fastrand::Rng>,
 }
 
-/// The entry for a slice's first byte.
-pub(crate) fn address(slice: Slice) -> Entry {
-    Entry::Address { buffer: slice.allocation.index(), offset: slice.offset }
-}
-
 impl<'a> Planner<'a> {
-    pub(crate) fn plan(runtime: &'a Runtime, pipelines: &'a [Arc<Pipeline>], program: &Program) -> Result<Plan> {
+    pub(crate) fn plan(runtime: &'a Runtime, pipelines: &'a [Arc<Pipeline>], program: &'a Program) -> Result<Plan> {
         let shuffle = runtime.0.options.shuffle.map(fastrand::Rng::with_seed);
-        let (custom_kernels, plan, items) = Default::default();
+        let (custom_kernels, page_lists, plan, items) = Default::default();
         let mut planner =
-            Planner { runtime, kernels: &program.kernels, pipelines, custom_kernels, plan, items, label: 0, shuffle };
+            Planner { runtime, program, pipelines, custom_kernels, page_lists, plan, items, label: 0, shuffle };
         planner.plan.steps = planner.steps(&program.body)?;
         Ok(Plan { name: program.name.clone(), ..planner.plan })
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
 use parking_lot::Mutex;
-use xlava_target::Target;
+use xlava_target::{Paging, Target};
 
 use crate::faults::Faults;
 use crate::instance::{Instance, LIFECYCLE};
@@ -95,6 +95,9 @@ impl Context {
         if let Some(work) = options.work_per_submission {
             target.tuning.work_per_submission = work.max(1);
             target.tuning.smallest_part = Some(1);
+        }
+        if let Some(bytes) = options.allocation_limit {
+            target.limits.allocation_bytes = target.limits.allocation_bytes.min(Paging::new(bytes).largest_whole);
         }
         let mut context = Self {
             raw,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use xlava_target::Target;
 
+use crate::buffer::Extent;
 use crate::context::Context;
 use crate::instance::Instance;
 use crate::memory::{ALIGNMENT, Block, Heap, Lease, Pool, Purpose};
@@ -12,7 +13,7 @@ use crate::physical::Report;
 use crate::queue::Queue;
 use crate::staging::Ring;
 use crate::transfer_queue::TransferQueue;
-use crate::{Buffer, DeviceInfo, MemoryUsage, Options, Result, Stream};
+use crate::{Buffer, DeviceInfo, Error, MemoryUsage, Options, Result, Stream};
 
 pub(crate) const GUARD_BYTES: u64 = ALIGNMENT;
 /// A NaN as f32, and unlike the poison, so that copying poison past the end shows.
@@ -98,19 +99,47 @@ impl Device {
         Stream::new(self.clone(), 0)
     }
 
-    /// A buffer of `size` bytes with unspecified contents. No unfinished work uses it.
+    /// A contiguous buffer of `size` bytes with unspecified contents. No unfinished work uses it.
     pub fn allocate(&self, size: u64) -> Result<Buffer> {
+        let limit = self.target().limits.allocation_bytes;
+        if size > limit {
+            return Err(Error::TooLarge { requested: size, limit });
+        }
+        self.allocate_extent(size).map(Buffer::contiguous)
+    }
+
+    /// Like [`Device::allocate`], but above the limit for one allocation the buffer is made of
+    /// [pages](xlava_target::Limits::paging). Copies and fills take it as any other. A kernel needs each page's address.
+    pub fn allocate_paged(&self, size: u64) -> Result<Buffer> {
+        let paging = self.target().limits.paging();
+        if !paging.applies_to(size) {
+            return self.allocate(size);
+        }
+        let MemoryUsage { used, budget, .. } = self.memory_usage();
+        let full = || Error::OutOfMemory { requested: size, used, budget };
+        if size > budget - used {
+            return Err(full());
+        }
+        match paging.pages(size).map(|(_, bytes)| self.allocate_extent(bytes)).collect() {
+            Ok(pages) => Ok(Buffer::paged(pages)),
+            Err(Error::OutOfMemory { .. }) => Err(full()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn allocate_extent(&self, size: u64) -> Result<Extent> {
         self.queue().poll();
         let margin = if self.0.guards { GUARD_BYTES } else { 0 };
         let block = Arc::new(self.lease(size.saturating_add(2 * margin))?);
-        let buffer = Buffer { block, offset: margin, size };
+        let extent = Extent { block, offset: margin, size };
         if self.0.guards {
             let stream = self.stream();
-            stream.fill(&Buffer { offset: 0, size: buffer.block.size, ..buffer.clone() }, GUARD_PATTERN)?;
-            stream.fill(&buffer, !0)?;
+            let with_guards = Extent { offset: 0, size: extent.block.size, ..extent.clone() };
+            stream.fill(&Buffer::contiguous(with_guards), GUARD_PATTERN)?;
+            stream.fill(&Buffer::contiguous(extent.clone()), !0)?;
             stream.synchronize()?;
         }
-        Ok(buffer)
+        Ok(extent)
     }
 
     fn lease(&self, size: u64) -> Result<Lease> {
@@ -188,7 +217,7 @@ mod tests {
     use ash::vk;
 
     use super::*;
-    use crate::{Error, ErrorKind, Fault};
+    use crate::{ErrorKind, Fault};
 
     #[test]
     fn a_missing_barrier_fails_the_wait_or_the_layer_is_reported_missing() {

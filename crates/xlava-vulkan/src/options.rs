@@ -10,6 +10,7 @@ pub struct Options {
     pub(crate) selector: Selector,
     pub(crate) validation: bool,
     pub(crate) memory_limit: Option<u64>,
+    pub(crate) allocation_limit: Option<u64>,
     pub(crate) force_staging: bool,
     pub(crate) force_transfer_queue: bool,
     pub(crate) staging_bytes: u64,
@@ -25,6 +26,7 @@ impl Default for Options {
             selector: Selector::Best,
             validation: std::env::var_os("XLAVA_VALIDATION").is_some_and(|value| !value.is_empty() && value != "0"),
             memory_limit: None,
+            allocation_limit: None,
             force_staging: false,
             force_transfer_queue: false,
             staging_bytes: 16 << 20,
@@ -50,6 +52,12 @@ impl Options {
     /// The most bytes that buffers may take, in place of the budget that the device reports.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Lowers the limit for one allocation, to a multiple of 256 bytes, so that smaller arrays are paged. It is for
+    /// tests, and for a driver that cannot allocate as much as it reports.
+    pub fn allocation_limit(self, bytes: u64) -> Self {
+        Self { allocation_limit: Some(bytes), ..self }
     }
 
     /// Copies to and from the host as on a discrete card, even where memory is unified.

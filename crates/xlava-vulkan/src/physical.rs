@@ -318,6 +318,12 @@ impl Report {
         (usable && (fixed || self.pins_subgroups())).then_some(subgroups.subgroup_size)
     }
 
+    /// The most bytes that one buffer can have.
+    pub(crate) fn allocation_bytes(&self) -> u64 {
+        let of_memory = self.properties11.max_memory_allocation_size;
+        if self.buffers.max_buffer_size > 0 { of_memory.min(self.buffers.max_buffer_size) } else { of_memory }
+    }
+
     pub(crate) fn target(&self) -> Target {
         let mut features = Features::default();
         features.int64 = self.features.shader_int64 != 0;
@@ -344,10 +350,7 @@ impl Report {
         limits.workgroup_size = device.max_compute_work_group_size[0].min(device.max_compute_work_group_invocations);
         limits.workgroup_count = device.max_compute_work_group_count;
         limits.shared_memory_bytes = device.max_compute_shared_memory_size;
-        limits.allocation_bytes = self.properties11.max_memory_allocation_size;
-        if self.buffers.max_buffer_size > 0 {
-            limits.allocation_bytes = limits.allocation_bytes.min(self.buffers.max_buffer_size);
-        }
+        limits.allocation_bytes = self.allocation_bytes();
         limits.subgroup_size = self.subgroup_size();
         if let Some(lanes) = limits.subgroup_size.filter(|_| self.pins_subgroups()) {
             let pinned = lanes.saturating_mul(self.subgroup_sizes.max_compute_workgroup_subgroups);

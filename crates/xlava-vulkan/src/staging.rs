@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use ash::vk;
 
+use crate::Result;
+use crate::buffer::Extent;
 use crate::memory::{ALIGNMENT, Block, Heap, Purpose};
 use crate::queue::Queue;
-use crate::{Buffer, Result};
 
 /// A copy moves in pieces of this fraction of the ring, so that the host and the device work at the same time.
 const PIECES: u64 = 4;
@@ -30,7 +31,7 @@ impl Ring {
     }
 
     /// Returns the submission after which `destination` holds `data`.
-    pub(crate) fn upload(&mut self, queue: &Queue, destination: &Buffer, data: &[u8]) -> Result<u64> {
+    pub(crate) fn upload(&mut self, queue: &Queue, destination: &Extent, data: &[u8]) -> Result<u64> {
         let (mut done, mut last) = (0, 0);
         for piece in data.chunks((self.capacity / PIECES) as usize) {
             let size = piece.len() as u64;
@@ -43,7 +44,7 @@ impl Ring {
         Ok(last)
     }
 
-    pub(crate) fn download(&mut self, queue: &Queue, source: &Buffer, data: &mut [u8]) -> Result<()> {
+    pub(crate) fn download(&mut self, queue: &Queue, source: &Extent, data: &mut [u8]) -> Result<()> {
         let finish = |(ring, offset, submission, piece): (Arc<Block>, u64, u64, &mut [u8])| {
             queue.wait(submission).and_then(|()| ring.read(offset, piece))
         };
@@ -84,7 +85,7 @@ impl Ring {
         queue: &Queue,
         (from, to): (vk::Buffer, vk::Buffer),
         region: vk::BufferCopy,
-        buffer: &Buffer,
+        buffer: &Extent,
     ) -> Result<u64> {
         // SAFETY: the region lies inside the ring and the buffer, and both are held.
         let submission = unsafe {

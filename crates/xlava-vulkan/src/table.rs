@@ -1,6 +1,5 @@
 //! Address tables, through which recorded kernels find their buffers.
 
-use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -12,7 +11,7 @@ use crate::{Buffer, Device, Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Entry {
-    /// An address inside one of the buffers that the table is bound to.
+    /// An address inside one of the buffers that the table is bound to, which must be contiguous.
     Address {
         /// The buffer's position among them.
         buffer: usize,
@@ -23,6 +22,17 @@ pub enum Entry {
     Value(u64),
     /// The number at this position among the variables that the table is bound to.
     Variable(usize),
+    /// The address of a range of any of the buffers, which must lie within one page if the buffer is paged.
+    Range {
+        /// The buffer's position among them.
+        buffer: usize,
+        /// Bytes from its start.
+        offset: u64,
+        /// The bytes that kernels reach from there.
+        size: u64,
+    },
+    /// The address of the table's own entry at this position, such as the first of a list of pages.
+    Position(usize),
 }
 
 /// The arguments of many dispatches, 64 bits each, in memory that kernels read.
@@ -37,8 +47,8 @@ pub struct Table {
 #[derive(Default)]
 struct State {
     binding: Weak<Bound>,
-    /// The addresses of each buffer that the table was last written for, and the variables.
-    written: Option<(Vec<Range<u64>>, Vec<u64>)>,
+    /// The [`placement`] of the buffers that the table was last written for, and the variables.
+    written: Option<(Vec<u64>, Vec<u64>)>,
 }
 
 /// A table together with the buffers that it points into. While it or any work that uses it lives, so do the
@@ -78,31 +88,49 @@ impl Table {
             return Err(Error::InvalidArgument("the address table is still in use".into()));
         }
         buffers.iter().try_for_each(|buffer| self.block.heap.context.owns("buffer", buffer.context()))?;
-        let ranges = buffers.iter().map(|buffer| buffer.address()..buffer.address() + buffer.size);
-        if !state.written.as_ref().is_some_and(|old| old.0.iter().cloned().eq(ranges.clone()) && old.1 == variables) {
-            let words =
-                self.entries.iter().map(|entry| entry.resolve(&buffers, variables)).collect::<Result<Vec<_>>>()?;
+        let placement = placement(&buffers);
+        if !state.written.as_ref().is_some_and(|old| old.0 == placement && old.1 == variables) {
+            let words = self.entries.iter().map(|&entry| self.resolve(entry, &buffers, variables));
+            let words = words.collect::<Result<Vec<_>>>()?;
             state.written = None;
             self.block.write(0, bytemuck::cast_slice(&words))?;
-            state.written = Some((ranges.collect(), variables.to_vec()));
+            state.written = Some((placement, variables.to_vec()));
         }
         let bound = Arc::new(Bound { table: self.block.clone(), buffers });
         state.binding = Arc::downgrade(&bound);
         Ok(Binding(bound))
     }
-}
 
-impl Entry {
-    fn resolve(self, buffers: &[Buffer], variables: &[u64]) -> Result<u64> {
-        let word = match self {
-            Entry::Address { buffer, offset } => {
-                buffers.get(buffer).filter(|buffer| offset <= buffer.size).map(|buffer| buffer.address() + offset)
-            }
+    fn resolve(&self, entry: Entry, buffers: &[Buffer], variables: &[u64]) -> Result<u64> {
+        let word = match entry {
+            Entry::Address { buffer, offset } => match buffers.get(buffer) {
+                Some(buffer) if !buffer.is_contiguous() => return Err(not_in_one_piece(buffer)),
+                buffer => buffer.and_then(|buffer| buffer.address_of(offset, 0)),
+            },
+            Entry::Range { buffer, offset, size } => buffers.get(buffer).and_then(|it| it.address_of(offset, size)),
             Entry::Value(value) => Some(value),
             Entry::Variable(index) => variables.get(index).copied(),
+            Entry::Position(at) => (at < self.entries.len()).then(|| self.block.address + 8 * at as u64),
         };
-        word.ok_or_else(|| Error::InvalidArgument(format!("the table's {self:?} is outside what it is bound to")))
+        word.ok_or_else(|| Error::InvalidArgument(format!("the table's {entry:?} is outside what it is bound to")))
     }
+}
+
+fn not_in_one_piece(buffer: &Buffer) -> Error {
+    let (size, limit) = (buffer.size(), buffer.context().target.limits.allocation_bytes);
+    Error::InvalidArgument(format!(
+        "a kernel cannot take a paged buffer of {size} bytes: one allocation of this device has at most {limit}"
+    ))
+}
+
+/// All that a table's addresses depend on: the size of each buffer, and the address and size of each of its pieces.
+fn placement(buffers: &[Buffer]) -> Vec<u64> {
+    let mut words = Vec::with_capacity(3 * buffers.len());
+    for buffer in buffers {
+        words.push(buffer.size());
+        words.extend(buffer.extents().flat_map(|(_, extent)| [extent.address(), extent.size]));
+    }
+    words
 }
 
 impl std::fmt::Debug for Table {

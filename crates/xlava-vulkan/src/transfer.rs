@@ -2,6 +2,7 @@
 
 use ash::vk;
 
+use crate::buffer::Extent;
 use crate::device::{GUARD_BYTES, GUARD_PATTERN};
 use crate::queue::Queue;
 use crate::{Buffer, Device, Error, Result, Stream};
@@ -30,14 +31,16 @@ impl Stream {
 
     /// [`Stream::read`] into a new vector.
     pub fn read_to_vec(&self, source: &Buffer) -> Result<Vec<u8>> {
-        let mut data = vec![0; source.size as usize];
+        let mut data = vec![0; source.size() as usize];
         self.read(source, &mut data).map(|()| data)
     }
 
     /// Copies `data` to the device in its turn, without waiting for earlier work.
     pub fn copy_from_host(&self, destination: &Buffer, data: impl AsRef<[u8]> + Send + 'static) -> Result<()> {
         self.check_copy(destination, data.as_ref().len() as u64)?;
-        let (destination, inline, mapped) = (destination.clone(), fits_inline(destination), destination.block.mapped);
+        let inline = destination.is_contiguous() && fits_inline(&destination.extent_at(0));
+        let mapped = destination.extents().all(|(_, extent)| extent.block.mapped);
+        let destination = destination.clone();
         self.enqueue(
             |progress| inline || mapped && self.device().queue().poll() >= progress.last,
             move |device, progress| progress.advance(|last| upload(device, last, &destination, data.as_ref())),
@@ -65,30 +68,34 @@ impl Stream {
 
     /// Copies between two ranges of one size that do not overlap.
     pub fn copy(&self, destination: &Buffer, source: &Buffer) -> Result<()> {
-        self.check_copy(destination, source.size)?;
+        self.check_copy(destination, source.size())?;
         self.device().context().owns("buffer", source.context())?;
         if destination.overlaps(source) {
             return Err(Error::InvalidArgument("the source and the destination of a copy overlap".into()));
         }
-        if source.size == 0 {
-            return Ok(());
+        let mut done = 0;
+        while done < source.size() {
+            let (source, destination) = (source.extent_at(done), destination.extent_at(done));
+            let size = source.size.min(destination.size);
+            let region = vk::BufferCopy { src_offset: source.offset, dst_offset: destination.offset, size };
+            let (from, to, holds) = (source.block.raw, destination.block.raw, (source, destination));
+            // SAFETY: the ranges are this device's, held, apart and not empty.
+            self.submit(move |device| unsafe {
+                device.queue().run(holds, |device, commands| device.cmd_copy_buffer(commands.raw, from, to, &[region]))
+            })?;
+            done += size;
         }
-        let region = vk::BufferCopy { src_offset: source.offset, dst_offset: destination.offset, size: source.size };
-        let (from, to, holds) = (source.block.raw, destination.block.raw, (source.clone(), destination.clone()));
-        // SAFETY: the ranges are this device's, held, apart and not empty.
-        self.submit(move |device| unsafe {
-            device.queue().run(holds, |device, commands| device.cmd_copy_buffer(commands.raw, from, to, &[region]))
-        })
+        Ok(())
     }
 
     /// Repeats the four little-endian bytes of `pattern` from the first byte of `destination` to its last.
     pub fn fill(&self, destination: &Buffer, pattern: u32) -> Result<()> {
         self.device().context().owns("buffer", destination.context())?;
-        if destination.size == 0 {
-            return Ok(());
+        for (position, extent) in destination.extents().filter(|(_, extent)| extent.size > 0) {
+            let pattern = pattern.rotate_right(8 * (position % 4) as u32);
+            self.submit(move |device| fill(device, extent, pattern))?;
         }
-        let destination = destination.clone();
-        self.submit(move |device| fill(device, destination, pattern))
+        Ok(())
     }
 
     /// Whether the bytes around a buffer, as it was allocated, are untouched when earlier work has finished.
@@ -97,11 +104,13 @@ impl Stream {
         if !self.device().has_guards() {
             return Ok(true);
         }
-        let end = (buffer.offset + buffer.size).next_multiple_of(16);
-        for (offset, size) in [(0, GUARD_BYTES), (end, buffer.block.size - end)] {
-            let guard = self.read_to_vec(&Buffer { block: buffer.block.clone(), offset, size })?;
-            if guard.chunks(4).any(|word| word != GUARD_PATTERN.to_le_bytes()) {
-                return Ok(false);
+        for (_, extent) in buffer.extents() {
+            let end = (extent.offset + extent.size).next_multiple_of(16);
+            for (offset, size) in [(0, GUARD_BYTES), (end, extent.block.size - end)] {
+                let guard = self.read_to_vec(&Buffer::contiguous(Extent { offset, size, ..extent.clone() }))?;
+                if guard.chunks(4).any(|word| word != GUARD_PATTERN.to_le_bytes()) {
+                    return Ok(false);
+                }
             }
         }
         Ok(true)
@@ -114,19 +123,28 @@ impl Stream {
 }
 
 fn check_size(buffer: &Buffer, size: u64) -> Result<()> {
-    if buffer.size == size {
+    if buffer.size() == size {
         return Ok(());
     }
-    Err(Error::InvalidArgument(format!("a copy between {size} bytes and a buffer of {} bytes", buffer.size)))
+    Err(Error::InvalidArgument(format!("a copy between {size} bytes and a buffer of {} bytes", buffer.size())))
 }
 
-fn fits_inline(buffer: &Buffer) -> bool {
-    buffer.size <= INLINE_BYTES && (buffer.offset | buffer.size).is_multiple_of(4)
+fn fits_inline(extent: &Extent) -> bool {
+    extent.size <= INLINE_BYTES && (extent.offset | extent.size).is_multiple_of(4)
 }
 
 fn upload(device: &Device, last: u64, destination: &Buffer, data: &[u8]) -> Result<u64> {
     // Checked again, since an `AsRef` need not give the same bytes twice.
     check_size(destination, data.len() as u64)?;
+    let mut end = last;
+    for (position, extent) in destination.extents() {
+        let data = &data[position as usize..][..extent.size as usize];
+        end = end.max(upload_extent(device, last, &extent, data)?);
+    }
+    Ok(end)
+}
+
+fn upload_extent(device: &Device, last: u64, destination: &Extent, data: &[u8]) -> Result<u64> {
     let (queue, block) = (device.queue(), &destination.block);
     if data.is_empty() {
         Ok(last)
@@ -152,6 +170,13 @@ fn upload(device: &Device, last: u64, destination: &Buffer, data: &[u8]) -> Resu
 
 fn download(device: &Device, last: u64, source: &Buffer, data: &mut [u8]) -> Result<u64> {
     check_size(source, data.len() as u64)?;
+    for (position, extent) in source.extents() {
+        download_extent(device, last, &extent, &mut data[position as usize..][..extent.size as usize])?;
+    }
+    Ok(last)
+}
+
+fn download_extent(device: &Device, last: u64, source: &Extent, data: &mut [u8]) -> Result<()> {
     if source.block.mapped || data.is_empty() {
         device.queue().wait(last)?;
         source.block.mapped.then(|| source.block.read(source.offset, data)).transpose()?;
@@ -163,16 +188,16 @@ fn download(device: &Device, last: u64, source: &Buffer, data: &mut [u8]) -> Res
     } else {
         device.0.download_ring.lock().download(device.queue(), source, data)?;
     }
-    Ok(last)
+    Ok(())
 }
 
 /// Whether a download is small and next in line, as a loop's predicate is. On the main queue it takes one wait, not two.
-fn is_quicker_in_line(queue: &Queue, last: u64, source: &Buffer) -> bool {
+fn is_quicker_in_line(queue: &Queue, last: u64, source: &Extent) -> bool {
     source.size <= INLINE_BYTES && last == queue.submitted() && queue.poll() < last
 }
 
 /// Vulkan fills only whole words, so the ragged ends are copied from a scratch block filled alike.
-fn fill(device: &Device, destination: Buffer, pattern: u32) -> Result<u64> {
+fn fill(device: &Device, destination: Extent, pattern: u32) -> Result<u64> {
     let alignment = if device.target().quirks.fill_needs_alignment { 16 } else { 4 };
     let (start, end) = (destination.offset, destination.offset + destination.size);
     let first = start.next_multiple_of(alignment).min(end);

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::buffer::Extent;
 use crate::memory::Heap;
 use crate::queue::Queue;
 use crate::staging::Ring;
-use crate::{Buffer, Options, Result};
+use crate::{Options, Result};
 
 pub(crate) struct TransferQueue {
     /// First, so that its work has finished before the rings go.
@@ -33,13 +34,13 @@ impl TransferQueue {
     }
 
     /// Blocks until `destination` holds `data`.
-    pub(crate) fn upload(&self, destination: &Buffer, data: &[u8]) -> Result<()> {
+    pub(crate) fn upload(&self, destination: &Extent, data: &[u8]) -> Result<()> {
         let submitted = self.upload_ring.lock().upload(&self.queue, destination, data);
         submitted.and_then(|last| self.queue.wait(last)).inspect_err(|_| self.settle())
     }
 
     /// Blocks until `data` holds `source`.
-    pub(crate) fn download(&self, source: &Buffer, data: &mut [u8]) -> Result<()> {
+    pub(crate) fn download(&self, source: &Extent, data: &mut [u8]) -> Result<()> {
         let copied = self.download_ring.lock().download(&self.queue, source, data);
         copied.inspect_err(|_| self.settle())
     }

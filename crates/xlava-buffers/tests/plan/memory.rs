@@ -63,7 +63,7 @@ fn arenas_split_at_the_limit_and_larger_arrays_are_refused() {
     let module = fan(7, 400);
     let sizes: Vec<_> = checked(&module, 1000).allocations.iter().map(|allocation| allocation.size).collect();
     assert!(sizes.len() == 2 + 4 && sizes.iter().all(|&size| size <= 1000), "{sizes:?}");
-    let message = "`v1` makes a f32[100] of 400 bytes, above the device's limit of 399 bytes for one allocation";
+    let message = "`v1` makes a f32[100] of 400 bytes, above the limit of 399 bytes for one array";
     assert_eq!(Plan::new(&module, 399).unwrap_err().to_string(), message);
 }
 

@@ -1,13 +1,15 @@
 //! Random programs with loops, conditionals, in-place updates and aliases.
 
 use fastrand::Rng;
+use xlava_buffers::Plan;
 use xlava_hlo::{
     Alias, BinaryOp, BufferDonor, Computation, ComputationId, CustomCall, Fusion, FusionKind, Instruction,
     InstructionId, Module, Op, OperandAlias,
 };
 use xlava_shape::{ArrayShape, ElementType, Literal, Shape, ShapeIndex};
+use xlava_target::Paging;
 
-use crate::checker::checked;
+use crate::checker::{check, checked};
 
 struct Generator {
     rng: Rng,
@@ -185,4 +187,27 @@ fn no_two_live_values_overlap() {
         let limit = if seed % 3 == 0 { largest } else { 1 << 30 };
         assert!(checked(&module, limit).allocations.iter().all(|allocation| allocation.size <= limit));
     }
+}
+
+#[test]
+fn paged_arrays_start_their_allocations_and_others_stay_within_a_page() {
+    // These modules' arrays are smaller than any real page.
+    let mut paging = Paging::new(0);
+    (paging.largest_whole, paging.page_bytes) = (48, 32);
+    let mut guests = 0;
+    for seed in 0..1000 {
+        println!("seed {seed}");
+        let module = random_module(seed);
+        let plan = Plan::paged(&module, paging).unwrap();
+        check(&module, &plan, seed);
+        for slice in plan.lifetimes.iter().map(|lifetime| lifetime.slice) {
+            if paging.applies_to(slice.size) {
+                assert_eq!(slice.offset, 0);
+            } else if paging.applies_to(plan.allocations[slice.allocation.index()].size) {
+                assert!(!paging.straddles(slice.offset, slice.size), "{slice}");
+                guests += usize::from(slice.offset >= paging.page_bytes);
+            }
+        }
+    }
+    assert!(guests > 0, "no small array used a later page");
 }

@@ -57,14 +57,13 @@ fn candidates<'m>(module: &Module, target: &Target, own: &Emitted<'m>) -> Option
     let operands = module[fusion.computation].parameter_shapes();
     let parameters = Vec::from_iter(operands.map(|shape| Parameter::new("operand", shape.clone())));
     let signature = Signature::new(parameters, instruction.shape.clone());
-    let programs =
-        Vec::from_iter(kernels.iter().map(|kernel| alone(instruction, &signature, &kernel.shader).with_target(target)));
+    let programs = Vec::from_iter(kernels.iter().map(|kernel| alone(instruction, &signature, &kernel.shader, target)));
     (kernels.len() > 1).then_some((kernels, programs))
 }
 
 /// A program that dispatches `shader` and does nothing else.
-fn alone(fusion: &Instruction, signature: &Signature, shader: &Shader) -> Program {
-    let mut program = Program::new(&fusion.name, signature.clone());
+fn alone(fusion: &Instruction, signature: &Signature, shader: &Shader, target: &Target) -> Program {
+    let mut program = Program::new(&fusion.name, signature.clone()).with_target(target);
     let operands = signature.parameters.iter().enumerate();
     let operands =
         operands.map(|(number, it)| (Allocation::parameter(number, 0, it.shape.byte_size() as u64), Access::Read));
@@ -75,5 +74,6 @@ fn alone(fusion: &Instruction, signature: &Signature, shader: &Shader) -> Progra
     let kernel = program.add_kernel(kernel(&fusion.name, shader));
     let kind = ThunkKind::Kernel { kernel, arguments, workgroups: shader.workgroups, work: shader.work };
     program.body = Sequence::serial([Thunk::new(&fusion.name, kind)]);
+    program.paging = super::paging_of(&program, target);
     program
 }

@@ -109,12 +109,13 @@ fn c_functions_reach_every_function_of_the_stream() {
 
     let executor = guarded();
     // SAFETY: the functions were just built against the header, have these types and are never unloaded.
-    unsafe {
+    let tour_call = unsafe {
         let library = Box::leak(Box::new(libloading::Library::new(folder.path().join("targets")).unwrap()));
-        executor.register("tour", CustomCall::c_function(*library.get::<CFunction>(b"tour").unwrap())).unwrap();
         let faulty = *library.get::<CFunctionWithStatus>(b"faulty").unwrap();
         executor.register("faulty", CustomCall::c_function_with_status(faulty)).unwrap();
-    }
+        CustomCall::c_function(*library.get::<CFunction>(b"tour").unwrap())
+    };
+    executor.register("tour", tour_call.clone()).unwrap();
     let tour = executor.load(caller("tour", 6, include_bytes!("arithmetic.spv"))).unwrap();
     for _ in 0..2 {
         assert_eq!(read_all(&start(&tour, [&upload(&executor, &[1, 1, 6, 7, 8, 9])])), [[42, 1024, 9, 5, 5, 6]]);
@@ -122,4 +123,10 @@ fn c_functions_reach_every_function_of_the_stream() {
     assert_eq!(failure(&executor, "faulty", b"status"), "status");
     assert!(failure(&executor, "faulty", b"").ends_with("are not inside an operand or a result"));
     assert!(failure(&executor, "faulty", b"w").ends_with("are not inside a result"));
+
+    let paged = open(DeviceOptions::default().allocation_limit(256));
+    paged.register("tour", tour_call).unwrap();
+    let run = start(&paged.load(caller("tour", 100, b"")).unwrap(), [&upload(&paged, &[0; 100])]);
+    let message = run.wait().unwrap_err().to_string();
+    assert!(message.contains("a C function cannot take a u32[100]: it needs 400 bytes in one piece"), "{message}");
 }

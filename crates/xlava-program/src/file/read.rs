@@ -1,7 +1,7 @@
 //! From a message to a program, which has yet to be validated.
 
 use xlava_shape::{ArrayShape, ElementType, Shape};
-use xlava_target::{Features, Quirks};
+use xlava_target::{Features, Paging, Quirks};
 
 use super::wire::{self, Memory, Node, Step};
 use crate::validate::MAX_TUPLE_DEPTH;
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The names in [`wire::Program::extensions`] that this release understands.
-const EXTENSIONS: &[&str] = &[wire::METAL];
+const EXTENSIONS: &[&str] = &[wire::METAL, wire::PAGED];
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -32,6 +32,7 @@ pub(super) fn program(message: wire::Program) -> Result<Program> {
         body: body(message.sequences)?,
         workarounds: message.workarounds.map(|it| workarounds(&it, &message.target)),
         target: message.target,
+        paging: message.paging.map(paging),
     })
 }
 
@@ -53,6 +54,13 @@ fn each<T, U>(items: Vec<T>, read: impl FnMut(T) -> Result<U>) -> Result<Vec<U>>
 
 fn damaged(problem: impl ToString) -> Error {
     Error::Damaged(problem.to_string())
+}
+
+fn paging(stored: wire::Paging) -> Paging {
+    let mut paging = Paging::new(stored.largest_whole);
+    paging.largest_whole = stored.largest_whole;
+    paging.page_bytes = stored.page_bytes;
+    paging
 }
 
 fn new_kind_of(what: &str) -> Error {

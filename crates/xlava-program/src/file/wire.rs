@@ -10,6 +10,9 @@ use prost::{Message, Oneof};
 /// The extension of a file whose kernels are written for Metal, and must be rewritten for any other driver.
 pub(super) const METAL: &str = "metal";
 
+/// The extension of a file whose kernels take some arguments page by page.
+pub(super) const PAGED: &str = "paged";
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Program {
     #[prost(string, repeated, tag = "1")]
@@ -33,6 +36,16 @@ pub(super) struct Program {
     pub target: String,
     #[prost(message, optional, tag = "10")]
     pub workarounds: Option<Workarounds>,
+    #[prost(message, optional, tag = "11")]
+    pub paging: Option<Paging>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Paging {
+    #[prost(uint64, tag = "1")]
+    pub largest_whole: u64,
+    #[prost(uint64, tag = "2")]
+    pub page_bytes: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -10,14 +10,16 @@ use crate::{
 };
 
 pub(super) fn program(program: &Program) -> wire::Program {
-    let Program { name, signature, allocations, kernels, body, target, workarounds } = program;
+    let Program { name, signature, allocations, kernels, body, target, workarounds, paging } = program;
     let Signature { parameters, result, aliases } = signature;
     let parameter =
         |Parameter { name, shape: it }: &Parameter| wire::Parameter { name: name.clone(), shape: shape(it) };
     let mut sequences = Sequences(Vec::new());
     sequences.add(body);
+    let metal = workarounds.filter(|it| it.translates_to_metal).map(|_| wire::METAL);
+    let paged = paging.map(|_| wire::PAGED);
     wire::Program {
-        extensions: Vec::from_iter(workarounds.filter(|it| it.translates_to_metal).map(|_| wire::METAL.into())),
+        extensions: metal.into_iter().chain(paged).map(Into::into).collect(),
         name: name.clone(),
         parameters: parameters.iter().map(parameter).collect(),
         result: shape(result),
@@ -33,6 +35,7 @@ pub(super) fn program(program: &Program) -> wire::Program {
             rounds_by_other_means: Some(it.rounds_ties_away),
             written_for_metal: it.translates_to_metal,
         }),
+        paging: paging.map(|it| wire::Paging { largest_whole: it.largest_whole, page_bytes: it.page_bytes }),
     }
 }
 

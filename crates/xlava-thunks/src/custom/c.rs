@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use xlava_vulkan::{Buffer, Device, Pipeline};
 
 use super::{Call, CustomCall, HandlerError, Leaf};
+use crate::Error;
 
 /// XLA's classic form: `(stream, buffers, opaque, opaque_len)`.
 pub type CFunction = unsafe extern "C" fn(*mut c_void, *mut *mut c_void, *const c_char, usize);
@@ -93,6 +94,10 @@ fn invoke(
     function: impl Fn(*mut c_void, *mut *mut c_void, &[u8], *mut c_void),
 ) -> Result<(), HandlerError> {
     let all = || call.operands.iter().chain(call.results);
+    if let Some(Leaf { shape, buffer }) = all().find(|leaf| !leaf.buffer.is_contiguous()) {
+        let (bytes, limit) = (buffer.size(), call.stream.device().target().limits.allocation_bytes);
+        return Err(format!("a C function cannot take a {shape}: {}", Error::NotContiguous { bytes, limit }).into());
+    }
     let types = all().map(|leaf| CString::new(leaf.shape.element_type().name())).collect::<Result<Vec<_>, _>>()?;
     let describe = |(Leaf { shape, .. }, name): (&Leaf, &CString)| CLeaf {
         size: shape.byte_size(),

@@ -4,7 +4,7 @@ use xlava_program::{ALIGNMENT, Slice};
 use xlava_vulkan::{DeviceKind, Entry, Pipeline};
 
 use crate::Result;
-use crate::plan::{Planner, address};
+use crate::plan::Planner;
 
 pub(super) enum Source {
     Memory(Slice),
@@ -32,9 +32,12 @@ pub(super) fn plan(planner: &mut Planner<'_>, source: Source, destination: Slice
         }
     };
 
-    let first_block = |slice: Slice| address(Slice { offset: slice.offset - slice.offset % ALIGNMENT, ..slice });
+    let first_block = |slice: Slice| {
+        let head = slice.offset % ALIGNMENT;
+        planner.address(Slice::new(slice.allocation, slice.offset - head, head + slice.size))
+    };
     let (source, skew, is_fill) = match source {
-        Source::Memory(slice) => (first_block(slice), slice.offset % ALIGNMENT, 0),
+        Source::Memory(slice) => (first_block(slice)?, slice.offset % ALIGNMENT, 0),
         Source::Pattern(pattern) => (pattern, 0, 1),
     };
     let (head, tail) = (destination.offset % ALIGNMENT, (destination.end() - 1) % ALIGNMENT + 1);
@@ -44,7 +47,7 @@ pub(super) fn plan(planner: &mut Planner<'_>, source: Source, destination: Slice
     let span = blocks.div_ceil(device.target().limits.workgroup_count[0].into()).next_multiple_of(least_span);
 
     let pair = |low: u64, high: u64| Entry::Value(low | high << 32);
-    let row = [first_block(destination), source, pair(blocks, span), pair(head, tail), pair(skew, is_fill)];
+    let row = [first_block(destination)?, source, pair(blocks, span), pair(head, tail), pair(skew, is_fill)];
     let work = destination.size / 2 * u64::from(device.target().tuning.store_cost);
     planner.dispatch(pipeline.clone(), row, [blocks.div_ceil(span) as u32, 1, 1], work)
 }

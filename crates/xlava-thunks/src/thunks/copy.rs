@@ -7,7 +7,8 @@ use crate::Result;
 use crate::plan::Planner;
 
 pub(super) fn plan(planner: &mut Planner<'_>, source: Slice, destination: Slice) -> Result<()> {
-    if bytes::prefers_command(planner.runtime.device().info().kind, source.size) {
+    let is_paged = !planner.is_contiguous(source) || !planner.is_contiguous(destination);
+    if is_paged || bytes::prefers_command(planner.runtime.device().info().kind, source.size) {
         planner.transfer(move |run| Ok(run.stream()?.copy(&run.buffer(destination)?, &run.buffer(source)?)?));
         return Ok(());
     }

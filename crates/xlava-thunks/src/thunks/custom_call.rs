@@ -7,7 +7,7 @@ use xlava_shape::{ArrayShape, Shape};
 use xlava_vulkan::Entry;
 
 use crate::custom::Kind;
-use crate::plan::{Planner, address};
+use crate::plan::Planner;
 use crate::run::Run;
 use crate::{Call, CallSite, Error, HandlerError, Leaf, Result, leaf_shape, pipelines};
 
@@ -28,7 +28,10 @@ pub(super) fn plan(
             let launch = guarded(target, || launch(&CallSite { operands: &shapes, result: &result.shape, opaque }))?;
             let slices = inputs.iter().chain(&outputs).map(|&(_, slice)| slice);
             let bytes = slices.clone().fold(0u64, |bytes, slice| bytes.saturating_add(slice.size));
-            let row = slices.map(address).chain(launch.values.into_iter().map(Entry::Value));
+            let addresses = slices.map(|slice| planner.address(slice)).collect::<Result<Vec<_>>>();
+            let addresses =
+                addresses.map_err(|error| Error::CustomCall { target: target.into(), message: error.to_string() })?;
+            let row = addresses.into_iter().chain(launch.values.into_iter().map(Entry::Value));
             let pipeline = match planner.custom_kernels.get(target) {
                 Some(pipeline) => pipeline.clone(),
                 None => pipelines::one(planner.runtime.device(), kernel, None)?,

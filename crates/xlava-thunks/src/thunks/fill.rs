@@ -8,7 +8,8 @@ use crate::Result;
 use crate::plan::Planner;
 
 pub(super) fn plan(planner: &mut Planner<'_>, pattern: u32, destination: Slice) -> Result<()> {
-    if bytes::prefers_command(planner.runtime.device().info().kind, destination.size) {
+    let is_paged = !planner.is_contiguous(destination);
+    if is_paged || bytes::prefers_command(planner.runtime.device().info().kind, destination.size) {
         planner.transfer(move |run| Ok(run.stream()?.fill(&run.buffer(destination)?, pattern)?));
         return Ok(());
     }

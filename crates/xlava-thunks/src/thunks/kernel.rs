@@ -3,7 +3,7 @@
 use xlava_program::{Access, KernelId, Slice};
 
 use crate::Result;
-use crate::plan::{Planner, address};
+use crate::plan::Planner;
 
 pub(super) fn plan(
     planner: &mut Planner<'_>,
@@ -12,9 +12,9 @@ pub(super) fn plan(
     groups: [u32; 3],
     work: u64,
 ) -> Result<()> {
-    let row = arguments.iter().map(|&(slice, _)| address(slice));
+    let row = arguments.iter().map(|&(slice, _)| planner.argument(slice)).collect::<Result<Vec<_>>>()?;
     let pipeline = (*planner.pipelines[kernel.index()]).clone();
-    if planner.kernels[kernel.index()].reads_grid_size() {
+    if planner.program.kernels[kernel.index()].reads_grid_size() {
         return planner.dispatch(pipeline, row, groups, work);
     }
     planner.dispatch_in_parts(pipeline, row, groups, work)

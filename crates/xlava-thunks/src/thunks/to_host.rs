@@ -48,7 +48,7 @@ fn snapshot(stream: &Stream, shape: ArrayShape, source: &Buffer) -> Result<Snaps
     if source.size() == 0 {
         return Ok(Snapshot::Host(Literal::zeros(shape)));
     }
-    match stream.device().allocate(source.size()) {
+    match stream.device().allocate_paged(source.size()) {
         Ok(aside) => Ok(stream.copy(&aside, source).map(|()| Snapshot::Device(shape, aside))?),
         // A run that has started must not fail for want of memory, so give up the overlap.
         Err(_) => read(stream, shape, source).map(Snapshot::Host),

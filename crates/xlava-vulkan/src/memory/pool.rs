@@ -72,7 +72,7 @@ impl Pool {
     }
 
     pub(crate) fn lease(self: &Arc<Self>, requested: u64) -> Result<Lease> {
-        let limit = self.heap.context.target.limits.allocation_bytes;
+        let limit = self.heap.context.physical.report.allocation_bytes();
         let size = requested.max(1).checked_next_multiple_of(ALIGNMENT).filter(|&size| size <= limit);
         let size = size.ok_or(Error::TooLarge { requested, limit })?;
 

@@ -3,6 +3,7 @@
 //! [`canonicalize`] removes the freedom in how a program is written. [`optimize`] then removes work: it rebuilds each
 //! computation through a [`Graph`](graph::Graph), which simplifies, folds and merges each instruction as it is added.
 
+mod accumulators;
 mod canonicalize;
 mod conditionals;
 mod dot_algorithms;
@@ -16,6 +17,7 @@ mod simplify;
 mod tests;
 mod trip_count;
 
+pub(crate) use accumulators::run as accumulate_in_place;
 pub(crate) use canonicalize::canonicalize;
 pub(crate) use dot_algorithms::expand_dot_algorithms;
 pub(crate) use excess_precision::ExcessPrecision;

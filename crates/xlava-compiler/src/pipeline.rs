@@ -44,6 +44,7 @@ pub(crate) fn run(
 
 fn simplify(module: &mut Module, _: &Target, options: &Options) -> Result<(), Error> {
     if options.optimize {
+        passes::accumulate_in_place(module)?;
         passes::optimize(module);
     } else {
         passes::normalize(module);

@@ -1,5 +1,6 @@
 //! Each pass is checked by what it prints, and by the interpreter giving the same bits before and after.
 
+mod accumulators;
 mod canonical;
 mod control_flow;
 mod dot_algorithms;

@@ -4,11 +4,19 @@ use xlava_hlo::{BinaryOp, Computation, Instruction, Module, Op, UnaryOp};
 use xlava_kernel::Index;
 use xlava_shape::ElementType;
 
-use super::{AttentionOutput, Reduction, Trace, dims};
+use super::{AttentionOutput, Reduction, Trace, count, dims};
 
 /// The operations that find a term's place, with and without a test for padding.
 const PADDED_INDEXING: usize = 8;
 const PLAIN_INDEXING: usize = 2;
+
+/// The elements in a slice that is so large that finding its start costs nothing beside reading it.
+const BLOCK_ELEMENTS: usize = 4096;
+
+/// Whether `op` gathers such slices, as a grouped GEMM does its matrices. Storing them would only copy them.
+pub(crate) fn gathers_blocks(op: &Op) -> bool {
+    matches!(op, Op::Gather(gather) if count(&gather.slice_sizes) >= BLOCK_ELEMENTS)
+}
 
 /// The arithmetic in one element of `it`, or in one term if it is a reduction. Moving an element takes none.
 pub(crate) fn operations(module: &Module, body: &Computation, it: &Instruction) -> usize {
@@ -17,6 +25,7 @@ pub(crate) fn operations(module: &Module, body: &Computation, it: &Instruction) 
         Op::Convert if it.shape.byte_size() > body[it.operands[0]].shape.byte_size() => 0,
         op if op.is_elementwise() => elementwise(op, body[it.operands[0]].array().element_type()) as usize,
         Op::Dot(_) | Op::Convolution(_) | Op::Iota { .. } => 1,
+        op if gathers_blocks(op) => 0,
         Op::Gather(_) | Op::DynamicUpdateSlice => 2,
         Op::Concatenate { .. } => it.operands.len(),
         op if AttentionOutput::of(op).is_some() => {

@@ -3,7 +3,7 @@
 use xlava_hlo::{Computation, Instruction, InstructionId, InstructionMap, Module, Op};
 
 use super::decide::{Role, method, role};
-use crate::analysis::cost::operations;
+use crate::analysis::cost::{gathers_blocks, operations};
 use crate::analysis::{Method, Reduction, count, dims, keeps_each_element};
 use crate::schedule::CostModel;
 
@@ -86,7 +86,8 @@ pub(super) fn trees(module: &Module, body: &Computation, costs: &CostModel) -> I
             let reduction = Reduction::of(body, it);
             let joins_parts = matches!(it.op, Op::Reduce { .. })
                 && reduction.as_ref().is_some_and(|reduction| reduction.method() == Method::Inline);
-            for &operand in &it.operands {
+            let read_for_each_element = if gathers_blocks(&it.op) { &it.operands[..1] } else { &it.operands[..] };
+            for &operand in read_for_each_element {
                 let (from, size) = (&trees[operand], count(dims(&body[operand].shape)));
                 let discount = if size * CACHED_RATIO <= count(dims(&it.shape)) { CACHED_RATIO } else { 1 };
                 if follows(operand, from) && (discount == 1 || from.operations <= NEGLIGIBLE) {

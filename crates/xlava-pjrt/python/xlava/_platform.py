@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from xlava import _callbacks, _library, _lifecycle, _linalg
+from xlava import _callbacks, _library, _lifecycle, _linalg, _ragged_dot
 from xlava._guard import PLATFORM, View, guarded
 from xlava._library import Best
 
@@ -37,6 +37,7 @@ def register() -> None:
         "jax.debug.callback": _callbacks.enable_debug_callback,
         "checkify's run-time errors": _callbacks.enable_checks,
         **_linalg.features(),
+        "ragged_dot as a grouped GEMM": _ragged_dot.enable,
         "cancelling on Ctrl-C": _lifecycle.cancel_on_interrupt,
         "ending runs at exit": _lifecycle.settle_at_exit,
     }

@@ -10,6 +10,7 @@ mod indexing;
 mod intrinsic;
 mod reduction;
 mod scatter;
+mod taps;
 mod trace;
 
 pub(crate) use self::attention::{Attention, AttentionOutput, AttentionSize, Factors, MASK_BLOCK};
@@ -23,4 +24,5 @@ pub(crate) use self::indexing::{
 pub(crate) use self::intrinsic::{Intrinsic, IntrinsicKind};
 pub(crate) use self::reduction::{Method, Reduction, adds_floats, operator};
 pub(crate) use self::scatter::ScatterWindows;
+pub(crate) use self::taps::{Taps, gcd};
 pub(crate) use self::trace::{Need, Trace, Unknowns, axes_of, keeps_each_element};

@@ -3,7 +3,7 @@
 use xlava_hlo::{Computation, Convolution, Dot, Instruction, InstructionId, Op};
 use xlava_kernel::Index;
 
-use super::{Point, Read, dims, pick, place};
+use super::{Point, Read, Taps, dims, pick, place};
 
 /// One of a product's operands.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +20,8 @@ impl Side {
 
 /// `result[batch, row, column]` is the sum over `depth` of `left[batch, row, depth] * right[batch, column, depth]`.
 ///
-/// A convolution's rows are its output positions, its depth runs over a window, and its batch over the groups.
+/// A convolution's rows are its output positions, its depth runs over a window, and its batch over the groups. If its
+/// input is dilated, the batch also runs over the phases of the positions, and each phase has only its own [`Taps`].
 pub(crate) struct Contraction<'a> {
     pub batch: Vec<usize>,
     pub rows: Vec<usize>,
@@ -32,7 +33,8 @@ pub(crate) struct Contraction<'a> {
 
 enum Form<'a> {
     Dot(&'a Dot),
-    Convolution(&'a Convolution),
+    /// With the taps along each spatial axis.
+    Convolution(&'a Convolution, Vec<Taps>),
 }
 
 impl<'a> Contraction<'a> {
@@ -51,13 +53,23 @@ impl<'a> Contraction<'a> {
             }),
             Op::Convolution(conv) => {
                 let groups = conv.feature_group_count * conv.batch_group_count;
+                let (mut batch, mut rows) = (vec![groups], vec![result[conv.output_batch]]);
+                let (mut visited, mut all_taps) = (right.to_vec(), Vec::new());
+                for (spatial, window) in conv.window.iter().enumerate() {
+                    let positions = result[conv.output_spatial[spatial]];
+                    let taps = Taps::of_convolution(window, positions);
+                    batch.push(taps.phases(positions));
+                    rows.push(positions / taps.phases(positions));
+                    visited[conv.kernel_spatial[spatial]] = taps.count();
+                    all_taps.push(taps);
+                }
                 Some(Contraction {
-                    batch: vec![groups],
-                    rows: [vec![result[conv.output_batch]], pick(result, &conv.output_spatial)].concat(),
+                    batch,
+                    rows,
                     columns: vec![result[conv.output_feature] / groups],
-                    depth: pick(right, &depth_axes(conv)),
+                    depth: pick(&visited, &depth_axes(conv)),
                     operands,
-                    form: Form::Convolution(conv),
+                    form: Form::Convolution(conv, all_taps),
                 })
             }
             _ => None,
@@ -81,31 +93,39 @@ impl<'a> Contraction<'a> {
             (Form::Dot(dot), Side::Rhs) => {
                 place(rank, &[(&dot.rhs_batch, batch), (&dot.rhs_free(rank), free), (&dot.rhs_contracting, depth)])
             }
-            (Form::Convolution(conv), Side::Lhs) => {
-                let taps = place(rank, &[(&depth_axes(conv), depth)]);
+            (Form::Convolution(conv, taps), Side::Lhs) => {
+                let term = place(rank, &[(&depth_axes(conv), depth)]);
                 let (group, features) = (&batch[0], self.operands[1].1[conv.kernel_input_feature]);
                 let mut at = place(rank, &[]);
                 at[conv.input_batch] = group % conv.batch_group_count * self.rows[0] + &free[0];
-                at[conv.input_feature] = group % conv.feature_group_count * features + &taps[conv.kernel_input_feature];
-                for (spatial, (window, &axis)) in conv.window.iter().zip(&conv.input_spatial).enumerate() {
-                    let tap = &taps[conv.kernel_spatial[spatial]];
-                    let tap = if window.reversed { Index::from(window.size - 1) - tap } else { tap.clone() };
-                    at[axis] = read.windowed(window, &free[1 + spatial], &tap, from[axis]);
+                at[conv.input_feature] = group % conv.feature_group_count * features + &term[conv.kernel_input_feature];
+                for (spatial, position) in self.positions(batch, free).iter().enumerate() {
+                    let (axis, turn) = (conv.input_spatial[spatial], &term[conv.kernel_spatial[spatial]]);
+                    at[axis] = taps[spatial].element(&mut read, position, turn, from[axis]);
                 }
                 at
             }
-            (Form::Convolution(conv), Side::Rhs) => {
-                let feature = [&batch[0] * self.columns[0] + &free[0]];
-                place(rank, &[(&depth_axes(conv), depth), (&[conv.kernel_output_feature], &feature)])
+            (Form::Convolution(conv, taps), Side::Rhs) => {
+                let mut at = place(rank, &[(&depth_axes(conv), depth)]);
+                at[conv.kernel_output_feature] = &batch[0] * self.columns[0] + &free[0];
+                for (spatial, &axis) in conv.kernel_spatial.iter().enumerate() {
+                    at[axis] = taps[spatial].weight(&mut read, &batch[1 + spatial], &at[axis]);
+                }
+                at
             }
         };
         read
     }
 
+    /// Where a convolution's window stands along each spatial axis.
+    fn positions(&self, batch: &[Index], row: &[Index]) -> Point {
+        (1..row.len()).map(|axis| &row[axis] * self.batch[axis] + &batch[axis]).collect()
+    }
+
     /// The point of the result that has this batch, row and column.
     pub(crate) fn join(&self, batch: &[Index], row: &[Index], column: &[Index]) -> Point {
-        let Form::Convolution(conv) = self.form else { return [batch, row, column].concat() };
-        let mut at = place(row.len() + 1, &[(&conv.output_spatial, &row[1..])]);
+        let Form::Convolution(conv, _) = self.form else { return [batch, row, column].concat() };
+        let mut at = place(row.len() + 1, &[(&conv.output_spatial, &self.positions(batch, row))]);
         at[conv.output_batch] = row[0].clone();
         at[conv.output_feature] = &batch[0] * self.columns[0] + &column[0];
         at
@@ -113,14 +133,18 @@ impl<'a> Contraction<'a> {
 
     /// The inverse of [`Contraction::join`].
     pub(crate) fn split(&self, at: &[Index]) -> [Point; 3] {
-        let Form::Convolution(conv) = self.form else {
+        let Form::Convolution(conv, _) = self.form else {
             let (batch, free) = at.split_at(self.batch.len());
             let (row, column) = free.split_at(self.rows.len());
             return [batch, row, column].map(<[Index]>::to_vec);
         };
         let (feature, per_group) = (&at[conv.output_feature], self.columns[0].max(1));
-        let row = [vec![at[conv.output_batch].clone()], pick(at, &conv.output_spatial)].concat();
-        [vec![feature / per_group], row, vec![feature % per_group]]
+        let (mut batch, mut row) = (vec![feature / per_group], vec![at[conv.output_batch].clone()]);
+        for (&axis, &phases) in conv.output_spatial.iter().zip(&self.batch[1..]) {
+            batch.push(&at[axis] % phases);
+            row.push(&at[axis] / phases);
+        }
+        [batch, row, vec![feature % per_group]]
     }
 }
 

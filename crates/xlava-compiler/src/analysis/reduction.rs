@@ -1,10 +1,10 @@
 //! Operations in which each result combines many terms: reductions, windows, dots and convolutions.
 
-use xlava_hlo::{BinaryOp, Computation, Instruction, InstructionId, Module, Op, WindowDim, other_dims};
+use xlava_hlo::{BinaryOp, Computation, Instruction, InstructionId, Module, Op, other_dims};
 use xlava_kernel::{Element, Index};
 use xlava_shape::ElementType;
 
-use super::{Contraction, Read, Side, count, dims, pick, place, suits_tiles};
+use super::{Contraction, Read, Side, Taps, count, dims, pick, place, suits_tiles};
 
 /// A reduction of no more terms than this is written out where it is used.
 const FEW_TERMS: usize = 9;
@@ -28,14 +28,6 @@ pub(crate) struct Reduction<'a> {
     /// Set for a sum of products.
     pub contraction: Option<Contraction<'a>>,
     from: &'a [usize],
-}
-
-impl Read {
-    /// The index that tap number `tap` reads when the window is at `position`.
-    pub(super) fn windowed(&mut self, window: &WindowDim, position: &Index, tap: &Index, extent: usize) -> Index {
-        let dilated = position * window.stride + tap * window.window_dilation - window.padding_low;
-        self.padded(dilated, window.base_dilation, extent)
-    }
 }
 
 /// The operator, if all that `reducer` does is to apply one to its two parameters.
@@ -62,7 +54,7 @@ impl<'a> Reduction<'a> {
         let contraction = Contraction::of(body, instruction);
         let terms = match &instruction.op {
             Op::Reduce { dimensions, .. } => pick(from, &ascending(dimensions)),
-            Op::ReduceWindow { window, .. } => window.iter().map(|window| window.size).collect(),
+            Op::ReduceWindow { window, .. } => window.iter().map(|window| Taps::of(window).count()).collect(),
             _ => contraction.as_ref()?.depth.clone(),
         };
         Some(Reduction { instruction, terms, contraction, from })
@@ -118,7 +110,7 @@ impl<'a> Reduction<'a> {
                     place(rank, &[(&other_dims(rank, &[dimensions]), at), (&ascending(dimensions), term)])
                 }
                 Op::ReduceWindow { window, .. } => (0..rank)
-                    .map(|axis| read.windowed(&window[axis], &at[axis], &term[axis], self.from[axis]))
+                    .map(|axis| Taps::of(&window[axis]).element(&mut read, &at[axis], &term[axis], self.from[axis]))
                     .collect(),
                 _ => unreachable!("the other reductions are contractions"),
             };

@@ -6,7 +6,7 @@ use xlava_shape::{ArrayShape, ElementType};
 use xlava_target::Target;
 
 use super::split_reduction::{cut, sum_of_parts};
-use crate::analysis::{count, pick};
+use crate::analysis::{Taps, count, pick};
 use crate::schedule::reduce::Direction;
 use crate::schedule::split::{LONGEST_CHAIN, ProductSize, product_parts};
 
@@ -17,10 +17,16 @@ pub(super) fn split<'b>(
     result: &ArrayShape,
 ) -> Option<Value<'b>> {
     let (dims, groups) = (kernel.dims(), conv.feature_group_count * conv.batch_group_count);
-    let (features, taps) = (dims[conv.kernel_input_feature], pick(&dims, &conv.kernel_spatial));
+    let (mut taps, mut phases) = (Vec::new(), 1);
+    for (window, positions) in conv.window.iter().zip(pick(result.dims(), &conv.output_spatial)) {
+        let visited = Taps::of_convolution(window, positions);
+        taps.push(visited.count());
+        phases *= visited.phases(positions);
+    }
+    let features = dims[conv.kernel_input_feature];
     let (depth, outputs) = (features * count(&taps), dims[conv.kernel_output_feature]);
     let results = result.element_count();
-    let (m, n) = (results.checked_div(outputs)?, outputs / groups);
+    let (m, n) = (results.checked_div(outputs)? / phases, outputs / groups);
     let parts = product_parts(target, ProductSize { results, m, n, k: depth, direction: Direction::Column });
     let whole =
         Parts { target, conv, result: result.with_element_type(Element::accumulator_type(result.element_type())) };

@@ -4,6 +4,7 @@ use xlava_hlo::{ComputationId, Op, PadDim, SliceDim, Value, WindowDim};
 use xlava_target::Target;
 
 use super::scan::scan;
+use crate::analysis::Taps;
 
 /// A cumulative window of no more taps than this is better fused than given a kernel.
 const FEW_TAPS: usize = 8;
@@ -21,7 +22,7 @@ pub(super) fn rewrite<'b>(
     operands: &[Value<'b>],
 ) -> Option<Vec<Value<'b>>> {
     let ((arrays, inits), dims) = (operands.split_at(operands.len() / 2), operands[0].dims());
-    let taps = window.iter().fold(1usize, |taps, dim| taps.saturating_mul(dim.size));
+    let taps = window.iter().fold(1usize, |taps, dim| taps.saturating_mul(Taps::of(dim).count()));
     let has_scan = window.iter().zip(&dims).any(|(dim, &extent)| cumulative(dim, extent).is_some());
     if !(has_scan || taps > MOST_TAPS) || operands[0].array().is_empty() {
         return None;
@@ -41,7 +42,7 @@ fn cumulative(dim: &WindowDim, extent: usize) -> Option<bool> {
     (extent > FEW_TAPS && (reverse || *dim == WindowDim { padding_low: rest, ..whole })).then_some(reverse)
 }
 
-/// ScatterWindows along one axis.
+/// Windows along one axis.
 struct Slide<'a, 'b> {
     reducer: ComputationId,
     inits: &'a [Value<'b>],
@@ -60,7 +61,7 @@ impl<'b> Slide<'_, 'b> {
     }
 
     fn any(&self, arrays: &[Value<'b>], dim: &WindowDim) -> Vec<Value<'b>> {
-        if dim.size <= MOST_TAPS {
+        if Taps::of(dim).count() <= MOST_TAPS {
             return self.small(arrays, *dim);
         }
         let mut padding = vec![PadDim { low: 0, high: 0, interior: 0 }; arrays[0].rank()];

@@ -12,6 +12,7 @@ mod select_and_scatter;
 #[cfg(test)]
 mod tests;
 mod top_k;
+mod transposed_convolution;
 mod triangular_solve;
 
 use xlava_hlo::{Builder, Collective, Instruction, Module, Op, Value};
@@ -33,7 +34,7 @@ pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
 fn expand_all(module: &mut Module) -> Result<(), Error> {
     // Callees come first, since an expansion may copy one.
     for id in module.post_order() {
-        if module[id].instructions().iter().any(|instruction| is_composite(&instruction.op)) {
+        if module[id].instructions().iter().any(|it| is_composite(&it.op) || matches!(it.op, Op::Convolution(_))) {
             module.rewrite(id, expand)?;
         }
     }
@@ -65,6 +66,7 @@ fn expand<'b>(b: &'b Builder, old: &Instruction, x: &[Value<'b>]) -> Option<Valu
         Op::SelectAndScatter { window, select, scatter } => {
             vec![select_and_scatter::expand(window, *select, *scatter, x)]
         }
+        Op::Convolution(conv) => vec![transposed_convolution::expand(conv, [x[0], x[1]], old.array())?],
         Op::TopK { k, largest } => top_k::expand(x[0], *k, *largest),
         Op::Collective(Collective::Permute { to_self: false }) => zeros(&old.shape),
         // The only replica has only itself to exchange with.

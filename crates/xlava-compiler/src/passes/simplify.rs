@@ -8,6 +8,7 @@ mod empty;
 mod fold;
 mod one_hot;
 mod slices;
+mod windows;
 
 use xlava_hlo::{Instruction, Op};
 use xlava_shape::{ArrayShape, Literal};
@@ -57,6 +58,7 @@ pub(super) fn optional(graph: &mut Graph<'_>, new: &Instruction) -> Option<Node>
         Op::Pad(padding) => slices::pad(graph, new, padding),
         Op::Dot(dot) => contractions::dot(graph, new, dot),
         Op::Reduce { dimensions, reducer } => contractions::reduce(graph, new, dimensions, *reducer),
+        Op::ReduceWindow { window, reducer } => windows::reduce_window(graph, new, window, *reducer),
         Op::Scatter { dims, combiner } => one_hot::scatter(graph, new, dims, *combiner),
         Op::Sort { dimension, .. } if graph.dims(new.operands[0])[*dimension] == 1 => {
             Some(graph.results(&new.operands))

@@ -5,6 +5,7 @@ mod canonical;
 mod control_flow;
 mod dot_algorithms;
 mod excess_precision;
+mod holes;
 mod one_hot;
 mod random;
 mod rules;

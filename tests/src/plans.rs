@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
-use xlava_compiler::{Options, compile_choosing};
+use xlava_compiler::{Options, compile_choosing, optimize};
 use xlava_eval::{Tolerance, Value, compare, evaluate};
-use xlava_hlo::Module;
+use xlava_hlo::{Module, Op};
 use xlava_target::Target;
 
 use crate::device::{self, Variant};
@@ -32,8 +32,9 @@ pub(crate) fn trials() -> Vec<Trial> {
         trials.push(trial(format!("plans::{name}::gpu"), move || check(name, Variant::Gpu.target()?, expected)));
     }
     trials.push(trial("plans::dot/large_tiles::software", || {
-        check("dot/large_tiles", Variant::Software.target()?, &["registers=8x1", "registers=8x4"])
+        check("dot/large_tiles", Variant::Software.target()?, &["registers=6x1", "registers=6x4"])
     }));
+    trials.push(trial("plans::dot/packed::software", packed_operands));
     for name in ["dot/narrow_factors", "attention/decode"] {
         trials.push(trial(format!("plans::{name}::staged_as_stored"), move || {
             let mut target = Variant::Gpu.target()?;
@@ -49,6 +50,17 @@ fn load(name: &str) -> Result<(Module, Vec<Value>)> {
     let module = Module::parse(&std::fs::read_to_string(programs::path(&format!("{name}.hlo")))?)?;
     let arguments = Inputs::Ordinary.arguments(&module, &mut fastrand::Rng::with_seed(0));
     Ok((module, arguments))
+}
+
+fn packed_operands() -> Result<()> {
+    let mut target = Variant::Software.target()?;
+    // Any product is then large enough.
+    target.tuning.dispatch_cost = 0;
+    let (module, arguments) = load("dot/packed")?;
+    let fused = optimize(&module, &target, &Options::default())?;
+    let copies = fused.entry().instructions().iter().filter(|it| it.op == Op::OptBarrier).count();
+    ensure!(copies == 7, "{copies} operands were copied:\n{fused}");
+    device::check(&module, &arguments, &target, &Options::default(), Tolerance::usual_for)
 }
 
 /// Runs the program with each fusion's first plan, then with each one's second, and so on.

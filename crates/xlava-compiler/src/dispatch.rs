@@ -8,6 +8,7 @@ mod merge;
 mod persistent;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod thunks;
 
 use xlava_buffers::Plan;
@@ -34,7 +35,10 @@ pub(crate) fn program(
     let mut program = Program::new(&module.name, plan.signature).with_target(target);
     program.allocations = plan.allocations;
     let mut jobs = jobs::Jobs::new(module, &plan.schedule, target)?;
-    choose.into_iter().for_each(|choose| candidates::tune(&mut jobs, choose));
+    match choose {
+        Some(choose) => candidates::tune(&mut jobs, choose),
+        None => thrift::apply(&mut jobs, &plan.schedule),
+    }
     let body = thunks::Lowering::new(&jobs, &mut program).sequence(module.entry_id(), &plan.schedule)?;
     let recipes = merge::finish(&mut program, body, &mut jobs, merge)?;
     if let Some(listings) = listings {

@@ -3,6 +3,7 @@
 mod arrange;
 mod attention;
 mod ordering;
+mod pack;
 mod scan;
 mod scatter;
 mod sort;
@@ -15,4 +16,5 @@ mod windows;
 
 pub(crate) use self::attention::run as flash_attention;
 pub(crate) use self::ordering::{refuse_intrinsics, run as order};
+pub(crate) use self::pack::run as pack_operands;
 pub(crate) use self::split_reduction::run as split_reductions;

@@ -18,6 +18,7 @@ const PASSES: &[Pass] = &[
     Pass { name: "refuse-intrinsics", run: |module, _, _| legalize::refuse_intrinsics(module) },
     Pass { name: "flash-attention", run: flash_attention },
     Pass { name: "split-reductions", run: |module, target, _| legalize::split_reductions(module, target) },
+    Pass { name: "pack-operands", run: pack_operands },
     Pass { name: "order", run: |module, target, _| legalize::order(module, target) },
     Pass { name: "fuse", run: fuse },
 ];
@@ -57,6 +58,10 @@ fn flash_attention(module: &mut Module, target: &Target, options: &Options) -> R
         passes::optimize(module);
     }
     Ok(())
+}
+
+fn pack_operands(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {
+    if options.optimize { legalize::pack_operands(module, target) } else { Ok(()) }
 }
 
 fn fuse(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {

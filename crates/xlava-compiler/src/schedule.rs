@@ -8,6 +8,7 @@ mod cost_model;
 pub(crate) mod gemm;
 pub(crate) mod gemv;
 pub(crate) mod loops;
+pub(crate) mod packing;
 pub(crate) mod reduce;
 pub(crate) mod scan;
 pub(crate) mod scatter;
@@ -65,6 +66,15 @@ pub(crate) enum KernelPlan {
     Scatter(ScatterPlan),
     Sort(SortPlan),
     Scan(ScanPlan),
+}
+
+/// How far to give up a kernel's speed for less code, which the driver compiles sooner.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Thrift {
+    /// Loops are unrolled half as far, which costs about a fifth of the speed.
+    Some,
+    /// Next to nothing is unrolled, which may cost half.
+    Most,
 }
 
 /// What one workgroup takes of a device.
@@ -153,6 +163,18 @@ impl KernelPlan {
             }
         }
         candidates
+    }
+
+    /// The same plan with less code. A GPU's stays as it is: its small kernels wait on latency, which unrolling hides.
+    pub(crate) fn with_thrift(&self, thrift: Thrift, target: &Target) -> KernelPlan {
+        match self {
+            _ if on_gpu(target) => self.clone(),
+            Self::Loop(plan) => Self::Loop(plan.with_thrift(thrift)),
+            Self::Reduce(plan) => Self::Reduce(plan.with_thrift(thrift)),
+            Self::Gemm(plan) => Self::Gemm(plan.with_thrift(thrift)),
+            Self::Attention(plan) => Self::Attention(plan.with_thrift(thrift)),
+            _ => self.clone(),
+        }
     }
 
     pub(crate) fn resources(&self) -> Resources {

@@ -33,6 +33,8 @@ pub(crate) struct State {
     /// Nodes that one invocation executes, at most.
     pub work: u64,
     f64_cost: u64,
+    /// Whether what is the same in every lane is computed once, which is next to no work for each.
+    has_scalar_unit: bool,
     pub error: Option<Error>,
 }
 
@@ -74,7 +76,8 @@ impl State {
             _ => operands.iter().any(|&operand| self.function[operand].opaque),
         };
         let is_f64 = ty == Type::F64 || operands.iter().any(|&operand| self.function[operand].ty == Type::F64);
-        let cost = if is_f64 { self.f64_cost } else { 1 };
+        let is_scalar = uniform && self.has_scalar_unit;
+        let cost = if is_f64 { self.f64_cost } else { u64::from(!is_scalar) };
         self.function.nodes.push(Node { op, operands, ty, block, uniform, opaque });
         self.function.blocks[block.0 as usize].nodes.push(id);
         self.work = self.work.saturating_add(runs.saturating_mul(cost));
@@ -93,6 +96,7 @@ impl Kernel {
             lowered: FxHashMap::default(),
             work: 0,
             f64_cost: target.tuning.f64_cost.into(),
+            has_scalar_unit: target.tuning.cheap_uniform_loads,
             error: None,
         };
         let (grid, part, iterations) = Default::default();

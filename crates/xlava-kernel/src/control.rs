@@ -170,6 +170,17 @@ impl Kernel {
         self.tested_loop(trips as u64, (end.like(0), start), |(counter, _)| counter.lt(end), step).1
     }
 
+    /// Runs `body` for each of `items` and its position, in a loop. That takes a selection for each value, where writing
+    /// the calls out would take a copy of the body.
+    pub fn repeat_over<'k, T: Bundle<'k>>(&'k self, items: &[T], body: impl FnOnce(Index, T)) {
+        self.repeat(items.len(), |position| {
+            let pick =
+                |earlier: T, (number, item): (usize, &T)| self.same(&position, number).select(item.clone(), earlier);
+            let item = items.iter().enumerate().skip(1).fold(items[0].clone(), pick);
+            body(position, item);
+        });
+    }
+
     /// Runs `body` for each of `0..count`.
     pub fn repeat(&self, count: impl Into<Index>, body: impl FnOnce(Index)) {
         self.fold(count, (), |i, ()| body(i));

@@ -36,8 +36,7 @@ pub struct Tuning {
     /// The most SPIR-V words in a merged kernel. Drivers take more than linear time to compile one.
     #[doc(hidden)]
     pub merged_words: u32,
-    /// The widest matmul tile, in results along each side. Larger ones starve some GPUs of registers. A software
-    /// schedule keeps a quarter as many vectors of sums.
+    /// The widest matmul tile, in results along each side. Larger ones starve some GPUs of registers.
     #[doc(hidden)]
     pub largest_tile: u32,
     /// Whether products of f16, bf16 or s8 use the device's cooperative matrices, if it has any. Some that have them are slower

@@ -6,7 +6,6 @@ use xlava_shape::ElementType;
 use super::elemental::{Elemental, Parts};
 use super::summation::{PLAIN_CHAIN, Sums};
 use crate::analysis::{Point, Read, Reduction, cost, count};
-use crate::schedule::UNROLLED_OPERATIONS;
 
 /// The most terms of one axis that a round of its loop takes.
 const MOST_TERMS_PER_ROUND: usize = 8;
@@ -99,10 +98,15 @@ pub(super) fn finish<'k>(reduction: &Reduction, accumulators: Parts<'k>) -> Part
         .collect()
 }
 
-/// The results at `points`, with each term taken in order.
-pub(super) fn serial<'k>(elemental: &Elemental<'k>, reduction: &Reduction, points: &[Point]) -> Vec<Parts<'k>> {
+/// The results at `points`, with each term taken in order. A loop's body holds about `operations`.
+pub(super) fn serial<'k>(
+    elemental: &Elemental<'k>,
+    reduction: &Reduction,
+    points: &[Point],
+    operations: usize,
+) -> Vec<Parts<'k>> {
     let weight = cost::term_weight(elemental.module, elemental.body, reduction) * points.len();
-    let unroll = (UNROLLED_OPERATIONS / weight).max(1);
+    let unroll = (operations / weight).max(1);
     let accumulators = start_all(elemental, reduction, points.len(), count(&reduction.terms));
     let totals = nest(elemental, reduction, points, unroll, accumulators, &[]).totals();
     totals.into_iter().map(|total| finish(reduction, total)).collect()

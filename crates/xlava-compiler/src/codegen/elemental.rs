@@ -8,6 +8,7 @@ use xlava_kernel::{Array, Bundle, Element, Error, Index, Kernel, Value};
 
 use super::{accumulate, elementwise};
 use crate::analysis::{self, Epilogue, Point, Read, Reduction, dims};
+use crate::schedule::UNROLLED_OPERATIONS;
 
 /// An element of each array of a result.
 pub(super) type Parts<'k> = Vec<Element<'k>>;
@@ -161,7 +162,7 @@ impl<'k> Elemental<'k> {
             Op::Tuple => it.operands.iter().flat_map(|&operand| self.parts(operand, at)).collect(),
             Op::GetTupleElement(part) => vec![self.parts(it.operands[0], at)[*part]],
             _ => match Reduction::of(self.body, it) {
-                Some(reduction) => accumulate::serial(self, &reduction, &[at.to_vec()]).remove(0),
+                Some(reduction) => accumulate::serial(self, &reduction, &[at.to_vec()], UNROLLED_OPERATIONS).remove(0),
                 None => self.element(it, at).map_or_else(|| self.refuse(it), |element| vec![element]),
             },
         }

@@ -29,7 +29,10 @@ pub(super) fn emit(elemental: &Elemental, plan: &GemmPlan) {
     let gemm = Gemm::find(elemental.body).expect("the plan is for a GEMM");
     match *plan {
         GemmPlan::Shared(config) => through_shared_memory(elemental, &gemm, config),
-        GemmPlan::Registers { rows, vectors, mainloop } => registers::emit(elemental, &gemm, rows, vectors, mainloop),
+        GemmPlan::Registers { is_transposed, rows, vectors, mainloop } => {
+            let gemm = if is_transposed { gemm.transposed() } else { gemm };
+            registers::emit(elemental, &gemm, rows, vectors, mainloop);
+        }
     }
 }
 

@@ -10,10 +10,10 @@ use super::accumulate;
 use super::elemental::{Elemental, Parts};
 use super::lanes::Team;
 use super::summation::PLAIN_CHAIN;
-use super::walk::{Run, Walk};
+use super::walk::{Block, Run, Walk};
 use crate::analysis::{Point, Reduction, Trace, Unknowns, cost, count, pick, place};
 use crate::schedule::reduce::{Direction, ReducePlan};
-use crate::schedule::{UNROLLED_OPERATIONS, run_length};
+use crate::schedule::run_length;
 
 /// A walk of up to this many steps is written out whole.
 const MOST_UNROLLED_STEPS: usize = 8;
@@ -35,19 +35,22 @@ struct Emitter<'a, 'k> {
 pub(super) fn emit(elemental: &Elemental, plan: &ReducePlan) {
     let (k, whole) = (elemental.k, elemental.dims());
     let row_dims = pick(whole, &plan.row_axes);
-    let walk = Walk { extent: count(&row_dims), width: plan.row_vector, lanes: plan.teams, unroll: 1, in_order: false };
-    k.launch(walk.steps().div_ceil(plan.turns), plan.threads(), |workgroup, thread| {
+    let (extent, block_size) = (count(&row_dims), plan.teams * plan.row_vector);
+    k.launch(extent.div_ceil(plan.rounds * plan.turns * block_size), plan.threads(), |workgroup, thread| {
         let (lane, team) = match plan.direction {
             Direction::Row => (&thread % plan.lanes, &thread / plan.lanes),
             Direction::Column => (&thread / plan.teams, &thread % plan.teams),
         };
-        let runs = Vec::from_iter((0..plan.turns).map(|turn| walk.run(k, &(&workgroup * plan.turns + turn), &team)));
-        let rows = Vec::from_iter(runs.iter().flat_map(|run| &run.positions).map(|row| row.delinearize(&row_dims)));
-
         let other_axes = other_dims(whole.len(), &[&plan.row_axes]);
         let emitter = Emitter { k, elemental, plan, thread, lane, other_axes };
-        emitter.reduce(&rows);
-        emitter.write(&runs, &rows);
+        k.repeat(plan.rounds, |round| {
+            let first = (workgroup * plan.rounds + round) * plan.turns;
+            let blocks = (0..plan.turns).map(|turn| Block::new(&(&first + turn), block_size, extent, plan.row_vector));
+            let runs = Vec::from_iter(blocks.map(|block| block.run(k, &team * plan.row_vector, plan.row_vector)));
+            let rows = Vec::from_iter(runs.iter().flat_map(|run| &run.positions).map(|row| row.delinearize(&row_dims)));
+            emitter.reduce(&rows);
+            emitter.write(&runs, &rows);
+        });
     });
 }
 
@@ -67,7 +70,7 @@ impl<'k> Emitter<'_, 'k> {
             let reduction = Reduction::of(body, &body[id]).expect("a plan lists only reductions");
             let points = Vec::from_iter(traces.iter().map(|trace| trace.points(id)[0].clone()));
             let results = match self.plan.lanes {
-                1 => accumulate::serial(self.elemental, &reduction, &points),
+                1 => accumulate::serial(self.elemental, &reduction, &points, self.plan.unrolled_operations),
                 _ => self.across_lanes(&reduction, &points),
             };
             for (at, parts) in points.iter().zip(results) {
@@ -134,7 +137,7 @@ impl<'k> Emitter<'_, 'k> {
     /// Shares `extent` positions among the lanes. Each position takes about `weight` operations.
     fn walk(&self, extent: usize, width: usize, weight: usize) -> Walk {
         let walk = Walk { extent, width, lanes: self.plan.lanes, unroll: 1, in_order: false };
-        let room = (UNROLLED_OPERATIONS / (weight * width).max(1)).max(1);
+        let room = (self.plan.unrolled_operations / (weight * width).max(1)).max(1);
         let is_short = self.plan.in_registers || walk.steps() <= room.min(MOST_UNROLLED_STEPS);
         Walk { unroll: if is_short { walk.steps().max(1) } else { room.min(LOOP_UNROLL) }, ..walk }
     }

@@ -22,8 +22,6 @@ use crate::schedule::{CostModel, KernelPlan};
 const SMALL: u64 = 4;
 /// A persistent kernel stops after about the time of this many dispatches, well before any driver's watchdog.
 const LONGEST_STAY: u64 = 1024;
-/// Such a kernel does about this many levels in the time of a dispatch, at best.
-const LEVELS_PER_DISPATCH: u64 = 16;
 /// A trip that takes longer than this many dispatches hardly feels the wait for its condition.
 const LONG_TRIP: u64 = 64;
 
@@ -121,7 +119,7 @@ impl Merger<'_, '_> {
         let (target, mut arguments) = (self.jobs.target, Arguments::default());
         let (blocks, counters) = persistent::flatten(self.jobs, levels, &mut arguments);
         let dispatch = self.costs.persistent_work;
-        let round = footprint.work + footprint.dispatches * dispatch / LEVELS_PER_DISPATCH;
+        let round = footprint.work + footprint.dispatches * dispatch / CostModel::LEVELS_PER_DISPATCH;
         let allowed = target.quirks.loop_budget.map_or(u64::MAX, |it| u64::from(it - 1) / (footprint.iterations + 1));
         let needed = footprint.repeats.saturating_add(1);
         let rounds = (LONGEST_STAY * dispatch / round).min(allowed).clamp(1, needed);

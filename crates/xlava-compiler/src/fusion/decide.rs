@@ -419,6 +419,9 @@ impl Sweep<'_> {
         let is_cached =
             matches!(self.groups[uses[0].group].claim, Claim::Reductions { .. }) && uses.iter().all(is_by_rows);
         let compute = if is_cached { self.trees[id].operations } else { self.trees[id].cost() } as f64;
-        times * compute <= self.costs.dispatch as f64 + size * (compute + store) + times * load
+        // The small steps of a loop share a persistent kernel, in which one more costs far less than a dispatch.
+        let is_small_step = !self.is_entry && times <= self.costs.persistent_work as f64;
+        let step = self.costs.dispatch / if is_small_step { CostModel::LEVELS_PER_DISPATCH } else { 1 };
+        times * compute <= step as f64 + size * (compute + store) + times * load
     }
 }

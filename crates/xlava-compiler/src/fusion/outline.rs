@@ -26,6 +26,25 @@ pub(super) fn apply(module: &mut Module, body: &Computation, placements: &Instru
     outer
 }
 
+/// The instructions that the fusion of `root` computes, each after its operands.
+///
+/// The order depends only on how they are connected, so that equal layers of a model get equal fusions, and one kernel.
+fn members(body: &Computation, placements: &InstructionMap<Placement>, root: InstructionId) -> Vec<InstructionId> {
+    let (mut members, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut path = vec![(root, body[root].operands[updated_operands(&body[root])..].iter())];
+    while let Some((id, operands)) = path.last_mut() {
+        let is_member = |id: InstructionId| placements[id].is_copied() || placements[id].host == Some(root);
+        match operands.find(|&&operand| is_member(operand) && seen.insert(operand)) {
+            Some(&operand) => path.push((operand, body[operand].operands.iter())),
+            None => {
+                members.push(*id);
+                path.pop();
+            }
+        }
+    }
+    members
+}
+
 /// The fusion that computes `root`, and the values that it stores. Its operands are still those of `body`.
 fn fusion(
     module: &mut Module,
@@ -34,15 +53,7 @@ fn fusion(
     root: InstructionId,
 ) -> (Instruction, Vec<InstructionId>) {
     let in_place = updated_operands(&body[root]);
-    let (mut members, mut seen, mut pending) =
-        (vec![root], FxHashSet::default(), body[root].operands[in_place..].to_vec());
-    while let Some(id) = pending.pop() {
-        if (placements[id].is_copied() || placements[id].host == Some(root)) && seen.insert(id) {
-            members.push(id);
-            pending.extend(&body[id].operands);
-        }
-    }
-    members.sort_unstable();
+    let members = members(body, placements, root);
 
     // An array that is updated in place gets a parameter to itself, so that any other read of it shows as a conflict.
     let (mut fused, mut operands) = (Computation::new(format!("fused_{}", body[root].name)), Vec::new());

@@ -9,7 +9,7 @@ use xlava_target::{MatrixUnit, Target};
 use super::gemm::RegisterLoop;
 use super::threads::exchange_rounds;
 use super::tiling::{GemmConfig, Mma, SharedLayout, Tile, VECTOR_BYTES, matrix_layout, matrix_unit, unit_size};
-use super::{Problem, Resources, VECTOR, floor_power_of_two, on_gpu, parallelism};
+use super::{Problem, Resources, Thrift, VECTOR, floor_power_of_two, on_gpu, parallelism};
 use crate::analysis::{Attention, AttentionOutput, AttentionSize, Axis};
 
 /// The results of a query that stay in registers. Wider values are shared among workgroups.
@@ -129,6 +129,13 @@ impl AttentionPlan {
             tilings.extend(with_fma(problem, attention));
         }
         tilings.into_iter().map(Self::Shared).collect()
+    }
+
+    pub(super) fn with_thrift(&self, thrift: Thrift) -> Self {
+        let Self::Registers { queries_per_lane, features, mainloop } = *self else { return self.clone() };
+        let queries_per_lane = if thrift == Thrift::Most { 1 } else { queries_per_lane };
+        // Each tile of keys rescales all the sums, so it is never less than halved.
+        Self::Registers { queries_per_lane, features, mainloop: mainloop.with_thrift(Thrift::Some) }
     }
 
     pub(super) fn resources(&self) -> Resources {

@@ -27,6 +27,9 @@ pub(crate) struct CostModel {
 }
 
 impl CostModel {
+    /// A persistent kernel does about this many levels in the time of a dispatch, at best.
+    pub(crate) const LEVELS_PER_DISPATCH: u64 = 16;
+
     pub(crate) fn of(target: &Target) -> Self {
         let tuning = &target.tuning;
         CostModel {

@@ -7,7 +7,7 @@ use xlava_target::Target;
 
 use super::threads::one_subgroup;
 use super::tiling::{GemmConfig, Mma, Tile, VECTOR_BYTES, matrix_layout, matrix_unit, unit_size};
-use super::{Resources, VECTOR, floor_power_of_two, on_gpu, parallelism};
+use super::{Resources, Thrift, VECTOR, floor_power_of_two, on_gpu, parallelism};
 use crate::analysis::{Axis, Gemm};
 
 /// The sides of tiles, largest first.
@@ -26,17 +26,22 @@ const MATRIX_LINE_BYTES: usize = 64;
 const FMA_BUSY_SHARE: usize = 4;
 const MATRIX_BUSY_SHARE: usize = 8;
 
-/// The most rows in a software schedule's block of accumulators.
-const MOST_SOFTWARE_ROWS: usize = 8;
+/// The most rows and vectors in a software schedule's block of accumulators. With the factors, they fill the 16
+/// registers of AVX2.
+const MOST_SOFTWARE_ROWS: usize = 6;
+pub(super) const MOST_SOFTWARE_VECTORS: usize = 2;
 /// The products added to an accumulator in a round of the loop, for each of which the driver loads and stores it.
 const SOFTWARE_K_UNROLL: usize = 8;
+/// A GEMM of this depth takes twice as many, since its round has nothing else in it.
+const DEEP_SOFTWARE_GEMM: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum GemmPlan {
     /// For GPUs: tiles of both operands in shared memory.
     Shared(GemmConfig),
-    /// For software drivers: one subgroup along N, with `rows` × `vectors` accumulators in each lane.
-    Registers { rows: usize, vectors: usize, mainloop: RegisterLoop },
+    /// For software drivers: one subgroup along N, with `rows` × `vectors` accumulators in each lane. If it
+    /// `is_transposed`, the operands are exchanged first.
+    Registers { is_transposed: bool, rows: usize, vectors: usize, mainloop: RegisterLoop },
 }
 
 /// The loop along K of a software schedule, in which every lane needs the same left factors.
@@ -56,6 +61,14 @@ impl RegisterLoop {
         let unroll = if broadcasts { threads.count.min(SOFTWARE_K_UNROLL) } else { SOFTWARE_K_UNROLL };
         RegisterLoop { threads, unroll, broadcasts }
     }
+
+    pub(super) fn with_thrift(self, thrift: Thrift) -> Self {
+        let divisor = match thrift {
+            Thrift::Some => 2,
+            Thrift::Most => 8,
+        };
+        RegisterLoop { unroll: self.unroll.div_ceil(divisor), ..self }
+    }
 }
 
 impl GemmPlan {
@@ -63,7 +76,7 @@ impl GemmPlan {
     pub(super) fn new(gemm: &Gemm, target: &Target) -> Self {
         let largest = target.tuning.largest_tile as usize;
         if !on_gpu(target) {
-            return in_registers(gemm, target, largest / 4 / MOST_SOFTWARE_ROWS);
+            return in_registers(gemm, target, MOST_SOFTWARE_VECTORS);
         }
         let mut configs = Vec::new();
         if target.tuning.uses_matrices {
@@ -90,6 +103,14 @@ impl GemmPlan {
             configs.extend(with_fma(gemm, target, side));
         }
         configs.into_iter().map(Self::Shared).collect()
+    }
+
+    pub(super) fn with_thrift(&self, thrift: Thrift) -> Self {
+        let mut plan = self.clone();
+        if let Self::Registers { mainloop, .. } = &mut plan {
+            *mainloop = mainloop.with_thrift(thrift);
+        }
+        plan
     }
 
     pub(super) fn resources(&self) -> Resources {
@@ -168,18 +189,26 @@ fn with_matrices(gemm: &Gemm, target: &Target, side: usize) -> Vec<GemmConfig> {
 }
 
 fn in_registers(gemm: &Gemm, target: &Target, most_vectors: usize) -> GemmPlan {
-    let mainloop = RegisterLoop::new(target);
-    let rows = gemm.m.div_ceil(gemm.m.div_ceil(MOST_SOFTWARE_ROWS));
-    let vectors = floor_power_of_two((gemm.n / mainloop.threads.count).min(most_vectors));
-    GemmPlan::Registers { rows, vectors, mainloop }
+    let mut mainloop = RegisterLoop::new(target);
+    if !mainloop.broadcasts && gemm.k >= DEEP_SOFTWARE_GEMM {
+        mainloop.unroll *= 2;
+    }
+    // Lanes should load neighbours. Where they store makes little difference, since each stores on its own.
+    let [lhs, rhs] = [gemm.lhs(&0.into()), gemm.rhs(&0.into())].map(|matrix| matrix.storage().contiguous);
+    let is_transposed = lhs == Axis::Free && rhs == Axis::K && gemm.m >= mainloop.threads.count;
+    let (m, n) = if is_transposed { (gemm.n, gemm.m) } else { (gemm.m, gemm.n) };
+    let rows = m.div_ceil(m.div_ceil(MOST_SOFTWARE_ROWS));
+    let vectors = floor_power_of_two((n / mainloop.threads.count).min(most_vectors));
+    GemmPlan::Registers { is_transposed, rows, vectors, mainloop }
 }
 
 impl fmt::Display for GemmPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shared(config) => write!(f, "gemm {config}"),
-            Self::Registers { rows, vectors, mainloop } => {
-                write!(f, "gemm registers={rows}x{vectors} unroll={}", mainloop.unroll)
+            Self::Registers { is_transposed, rows, vectors, mainloop } => {
+                let transposed = if *is_transposed { " transposed" } else { "" };
+                write!(f, "gemm registers={rows}x{vectors} unroll={}{transposed}", mainloop.unroll)
             }
         }
     }

@@ -6,7 +6,9 @@ use xlava_hlo::{Computation, InstructionId};
 use xlava_kernel::Threads;
 
 use super::threads::{SMALLEST_WORKGROUP, full_vector, one_subgroup, software_run};
-use super::{Problem, Resources, UNROLLED_OPERATIONS, VECTOR, floor_power_of_two, on_gpu, parallelism, run_length};
+use super::{
+    Problem, Resources, Thrift, UNROLLED_OPERATIONS, VECTOR, floor_power_of_two, on_gpu, parallelism, run_length,
+};
 use crate::analysis::{Trace, Unknowns, cost, count, dims};
 
 const LARGEST_WORKGROUP: usize = 128;
@@ -102,6 +104,15 @@ impl LoopPlan {
         let unroll = floor_power_of_two((room / vector).min(MOST_SOFTWARE_UNROLL));
         let steps_per_workgroup = VECTORS_PER_WORKGROUP / (vector * unroll);
         LoopPlan { extent, threads, vector, order: Order::Lines { length, unroll, steps_per_workgroup } }
+    }
+
+    /// Any thrift is enough to stop the little unrolling that there is.
+    pub(super) fn with_thrift(&self, _: Thrift) -> Self {
+        let Order::Lines { length, unroll, steps_per_workgroup } = self.order else { return self.clone() };
+        LoopPlan {
+            order: Order::Lines { length, unroll: 1, steps_per_workgroup: steps_per_workgroup * unroll },
+            ..*self
+        }
     }
 
     pub(super) fn resources(&self) -> Resources {

@@ -8,7 +8,9 @@ use xlava_hlo::{Computation, InstructionId};
 use xlava_kernel::{Index, Threads};
 
 use super::threads::{SMALLEST_WORKGROUP, full_vector, one_subgroup, software_run};
-use super::{Problem, Resources, UNROLLED_OPERATIONS, VECTOR, floor_power_of_two, on_gpu, parallelism, run_length};
+use super::{
+    Problem, Resources, Thrift, UNROLLED_OPERATIONS, VECTOR, floor_power_of_two, on_gpu, parallelism, run_length,
+};
 use crate::analysis::{Method, Reduction, Trace, Unknowns, axes_of, cost, count, dims, pick};
 
 pub(super) const LARGEST_WORKGROUP: usize = 256;
@@ -26,6 +28,10 @@ const MOST_ELEMENTS_IN_REGISTERS: usize = 64;
 const MOST_OPERATIONS_IN_REGISTERS: usize = 8192;
 /// Software teams take several runs of columns at once only while that leaves this many workgroups.
 const FEWEST_SOFTWARE_WORKGROUPS: usize = 4;
+/// A shorter row goes to a single lane, since joining the lanes' sums would take longer than forming them.
+const FEWEST_SOFTWARE_TERMS_PER_LANE: usize = 4;
+/// About how many vectors of terms a software workgroup takes, to spread the driver's cost of starting one.
+const SOFTWARE_STEPS_PER_WORKGROUP: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ReducePlan {
@@ -41,10 +47,14 @@ pub(crate) struct ReducePlan {
     /// A team has `turns` runs of `row_vector` neighbouring rows.
     pub turns: usize,
     pub row_vector: usize,
+    /// How many such sets of rows a workgroup takes, one after another.
+    pub rounds: usize,
     /// The neighbouring terms that a lane takes at once, at most.
     pub term_vector: usize,
     /// The neighbouring results of a row that a lane stores at once, at most.
     pub store_vector: usize,
+    /// About how many operations the body of a loop may hold.
+    pub unrolled_operations: usize,
     pub in_subgroups: bool,
     /// Whether every pass over a row is written out whole, so that each finds what earlier ones loaded and computed
     /// still in registers. A softmax then computes each exponential once.
@@ -87,8 +97,10 @@ impl ReducePlan {
             teams: 1,
             turns: 1,
             row_vector: 1,
+            rounds: 1,
             term_vector: 1,
             store_vector: 1,
+            unrolled_operations: UNROLLED_OPERATIONS,
             in_subgroups: true,
             in_registers: false,
             exchange_bytes,
@@ -106,13 +118,32 @@ impl ReducePlan {
         useful.map(|lanes| ReducePlan { lanes, teams, ..self.clone() }.within_limits(problem)).collect()
     }
 
+    pub(super) fn with_thrift(&self, thrift: Thrift) -> Self {
+        match thrift {
+            Thrift::Some => ReducePlan { unrolled_operations: self.unrolled_operations / 2, ..self.clone() },
+            Thrift::Most => {
+                let turns = self.turns.min(if self.direction == Direction::Row { 1 } else { 2 });
+                ReducePlan { unrolled_operations: 0, turns, rounds: self.rounds * self.turns / turns, ..self.clone() }
+            }
+        }
+    }
+
     fn for_software(self, problem: Problem) -> Self {
         let Problem { body, target, .. } = problem;
         let threads = one_subgroup(target).count;
-        let can_share_rows = target.limits.subgroup_size.is_some() && self.terms(body) >= 2 * threads;
-        match self.direction {
+        let terms = self.terms(body);
+        let can_share_rows = target.limits.subgroup_size.is_some() && terms >= FEWEST_SOFTWARE_TERMS_PER_LANE * threads;
+        let plan = match self.direction {
             Direction::Row if can_share_rows => {
-                ReducePlan { lanes: threads, store_vector: software_run(target, body.result_shape()), ..self }
+                // Each lane loads whole words.
+                let words = self.widest_vector(problem, full_vector(body) / VECTOR);
+                let term_vector = words.min(floor_power_of_two(terms / threads));
+                let store_vector = software_run(target, body.result_shape());
+                // Several rows at once hide the latency of each one's sum, and share what they all read.
+                let is_plain =
+                    self.results_per_row(body) == 1 && self.rows(body) >= VECTOR * FEWEST_SOFTWARE_WORKGROUPS;
+                let turns = if is_plain { self.widest_vector(problem, VECTOR) } else { 1 };
+                ReducePlan { lanes: threads, term_vector, store_vector, turns, ..self }
             }
             Direction::Row => ReducePlan { teams: threads, ..self },
             // Several vectors of rows at once, so that each cache line is used whole.
@@ -120,7 +151,11 @@ impl ReducePlan {
                 let available = floor_power_of_two(self.rows(body) / threads / FEWEST_SOFTWARE_WORKGROUPS);
                 ReducePlan { teams: threads, turns: available.min(2 * self.widest_vector(problem, VECTOR)), ..self }
             }
-        }
+        };
+        let sets = plan.rows(body).div_ceil(plan.teams * plan.turns);
+        let steps = terms.max(plan.results_per_row(body)).div_ceil(plan.lanes);
+        let to_spread_the_start = SOFTWARE_STEPS_PER_WORKGROUP / (plan.turns * steps);
+        ReducePlan { rounds: to_spread_the_start.min(sets / FEWEST_SOFTWARE_WORKGROUPS).max(1), ..plan }
     }
 
     fn for_gpu(self, problem: Problem) -> Self {
@@ -159,7 +194,7 @@ impl ReducePlan {
 
     /// Whether a row is gone through more than once, and a lane's share of it is small enough to keep meanwhile.
     fn fits_in_registers(&self, Problem { module, body, .. }: Problem) -> bool {
-        let results_per_row = count(dims(body.result_shape())) / self.rows(body).max(1);
+        let results_per_row = self.results_per_row(body);
         let passes = self.reductions.len() + usize::from(results_per_row > 1);
         let elements = self.terms(body).max(results_per_row).div_ceil(self.lanes) * self.row_vector;
         let operations = elements * cost::weight(module, body, &Trace::of_root(body));
@@ -169,6 +204,10 @@ impl ReducePlan {
 
     pub(crate) fn rows(&self, body: &Computation) -> usize {
         count(&pick(dims(body.result_shape()), &self.row_axes))
+    }
+
+    fn results_per_row(&self, body: &Computation) -> usize {
+        count(dims(body.result_shape())) / self.rows(body).max(1)
     }
 
     /// The terms of the longest reduction.
@@ -219,6 +258,9 @@ impl fmt::Display for ReducePlan {
             Direction::Column => ("column-reduce", self.row_vector * self.turns),
         };
         write!(f, "{name} reductions={} lanes={} vector={vector}", self.reductions.len(), self.lanes)?;
+        if self.direction == Direction::Row && self.turns > 1 {
+            write!(f, " rows={}", self.turns)?;
+        }
         if self.in_registers { f.write_str(" in-registers") } else { Ok(()) }
     }
 }

@@ -107,9 +107,8 @@ impl<'k> Engine<'k> for RegisterEngine<'_, 'k> {
     fn drain(&self, acc: Self::Accumulators, visit: impl Fn(usize, &Index, &[Element<'k>])) {
         let vector = run_length(acc.len(), VECTOR);
         for query in 0..self.queries.len() {
-            for (number, sums) in acc.chunks(vector).enumerate() {
-                visit(query, &(number * vector).into(), &Vec::from_iter(sums.iter().map(|sums| sums[query])));
-            }
+            let runs = Vec::from_iter(acc.chunks(vector).map(|sums| Vec::from_iter(sums.iter().map(|it| it[query]))));
+            self.task.k.repeat_over(&runs, |number, sums| visit(query, &(number * vector), &sums));
         }
     }
 }

@@ -24,14 +24,15 @@ pub(super) fn emit<'k>(elemental: &Elemental<'k>, gemm: &Gemm<'k>, height: usize
 
         let lhs = Operand { elemental, matrix: gemm.lhs(batch), element: gemm.accumulator };
         let rhs = Operand { elemental, matrix: gemm.rhs(batch), element: gemm.accumulator };
-        let acc = Multiplier { k, plan, lane }.multiply(&lhs, &rows, &rhs, &columns);
+        let acc = Multiplier { k, plan, lane: lane.clone() }.multiply(&lhs, &rows, &rhs, &columns);
 
         let output = Output { elemental, gemm, batch };
-        for (row, results) in rows.iter().zip(acc) {
-            for (column, result) in columns.iter().zip(results) {
-                k.when(row.counts & column.counts, || output.write(&row.positions[0], &column.positions[0], &[result]));
-            }
-        }
+        // The driver makes a branch of each lane's store, so a copy for each would be most of the time to compile.
+        k.repeat_over(&acc.concat(), |number, result| {
+            let row = down.run(k, &number / vectors, 1);
+            let column = across.run(k, &lane + &number % vectors * lanes, 1);
+            k.when(row.counts & column.counts, || output.write(&row.positions[0], &column.positions[0], &[result]));
+        });
     });
 }
 

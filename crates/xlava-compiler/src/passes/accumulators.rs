@@ -3,11 +3,14 @@
 //! That is how frameworks write the gradient of `xs[i]`, which would take time quadratic in the length of `xs`. Adding
 //! +0 turns -0 into +0, so the zeros are dropped only from accumulators that can be shown never to hold a -0.
 
-use rustc_hash::FxHashMap;
-use xlava_hlo::{BinaryOp, Computation, ComputationId, InstructionId, InstructionMap, Module, Op, Value};
-use xlava_shape::{ArrayShape, Literal};
+mod nested;
+mod signs;
 
-use super::loops::element_index;
+use rustc_hash::FxHashMap;
+use xlava_hlo::{BinaryOp, Computation, ComputationId, Instruction, InstructionId, InstructionMap, Module, Op, Value};
+use xlava_shape::{ArrayShape, ElementType};
+
+use self::signs::{is_zero, lacks_negative_zero, on_every_trip};
 use crate::Error;
 use crate::analysis::operator;
 
@@ -22,18 +25,29 @@ const MOST_TERMS: usize = 32;
 
 /// Takes a canonical module. It must come before the simplifier, which makes a dense selection of some scatters.
 pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
-    // For the body of each loop, the elements of the state that never hold a -0.
+    // For each body of a loop and each branch within one, the elements of its parameter that never hold a -0.
     let mut states = FxHashMap::<ComputationId, Vec<bool>>::default();
     for id in module.post_order().into_iter().rev() {
         let state = states.remove(&id);
+        let mut lacks = lacks_negative_zero(module, &module[id], state.as_deref().unwrap_or_default());
+        if state.is_some() {
+            nested::pass_accumulators_in(module, id, &mut lacks);
+        }
+
         let computation = &module[id];
-        let lacks = lacks_negative_zero(computation, state.as_deref().unwrap_or_default());
+        let of_elements = |tuple: InstructionId| match computation[tuple].op {
+            Op::Tuple => computation[tuple].operands.iter().map(|&element| lacks[element]).collect(),
+            _ => Vec::new(),
+        };
         for it in computation.instructions() {
-            if let Op::While { body, .. } = it.op
-                && computation[it.operands[0]].op == Op::Tuple
-            {
-                let inits = computation[it.operands[0]].operands.iter().map(|&init| lacks[init]).collect();
-                states.insert(body, on_every_trip(&module[body], inits));
+            match &it.op {
+                &Op::While { body, .. } => {
+                    states.insert(body, on_every_trip(module, &module[body], of_elements(it.operands[0])));
+                }
+                Op::Conditional { branches } if state.is_some() => {
+                    states.extend(branches.iter().copied().zip(it.operands[1..].iter().copied().map(of_elements)));
+                }
+                _ => {}
             }
         }
         if state.is_some() {
@@ -43,57 +57,17 @@ pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
     Ok(())
 }
 
-/// Those of the elements that lack a -0 at first that `body` keeps so.
-fn on_every_trip(body: &Computation, mut state: Vec<bool>) -> Vec<bool> {
-    let root = &body[body.root()];
-    if root.op != Op::Tuple {
-        return Vec::new();
-    }
-    loop {
-        let lacks = lacks_negative_zero(body, &state);
-        let next = Vec::from_iter(state.iter().zip(&root.operands).map(|(&before, &after)| before && lacks[after]));
-        if next == state {
-            return state;
-        }
-        state = next;
-    }
-}
-
-/// The arrays that certainly hold no -0, given the elements of the parameter that do not.
-fn lacks_negative_zero(computation: &Computation, state: &[bool]) -> InstructionMap<bool> {
-    let mut lacks = computation.table(false);
-    for (id, it) in computation.iter() {
-        lacks[id] = match &it.op {
-            _ if it.shape.as_array().is_some_and(|array| array.element_type().is_integer()) => true,
-            Op::Constant(literal) => is_zero(literal) || is_nonzero_scalar(literal),
-            Op::Broadcast { .. } | Op::Reshape | Op::Transpose { .. } => lacks[it.operands[0]],
-            Op::Pad(_) | Op::DynamicUpdateSlice => lacks[it.operands[0]] && lacks[it.operands[1]],
-            // Only -0 + -0 is -0.
-            Op::Binary(BinaryOp::Add) => lacks[it.operands[0]] || lacks[it.operands[1]],
-            Op::GetTupleElement(_) if !state.is_empty() => element_index(computation, id).is_some_and(|at| state[at]),
-            _ => false,
-        };
-    }
-    lacks
-}
-
-/// Whether every element is +0.
-fn is_zero(literal: &Literal) -> bool {
-    (0..literal.shape().element_count()).all(|at| literal.bits(at) == 0 && literal.to_f64(at) == 0.0)
-}
-
-fn is_nonzero_scalar(literal: &Literal) -> bool {
-    literal.shape().is_scalar() && literal.element_type().is_float() && literal.to_f64(0).is_normal()
+fn is_large_sum(it: &Instruction) -> bool {
+    it.op == BinaryOp::Add.into() && it.array().element_count() >= FEWEST_ELEMENTS
 }
 
 fn rewrite(module: &mut Module, id: ComputationId, lacks: &InstructionMap<bool>) -> Result<(), Error> {
     let body = &module[id];
     // For each instruction, which operand is the accumulator.
     let accumulators = Vec::from_iter(body.instructions().iter().map(|it| {
-        let is_large_sum = it.op == BinaryOp::Add.into() && it.array().element_count() >= FEWEST_ELEMENTS;
         let is_sparse = |side: usize| is_sparse(module, body, it.operands[side]);
         let accumulates = |&side: &usize| lacks[it.operands[side]] && is_sparse(1 - side) && !is_sparse(side);
-        if is_large_sum { (0..2).find(accumulates) } else { None }
+        if is_large_sum(it) { (0..2).find(accumulates) } else { None }
     }));
     if accumulators.iter().all(Option::is_none) {
         return Ok(());
@@ -120,6 +94,10 @@ fn is_sparse(module: &Module, body: &Computation, id: InstructionId) -> bool {
                 pending.extend(operands);
             }
             (Op::DynamicUpdateSlice, &[base, update, ..]) if is_zeros(body, base) && is_small(update, it.array()) => {}
+            (Op::Pad(padding), &[update, filler])
+                if padding.iter().all(|pad| pad.low >= 0 && pad.high >= 0 && pad.interior == 0)
+                    && is_zeros(body, filler)
+                    && is_small(update, it.array()) => {}
             (Op::Scatter { combiner, .. }, &[base, _, updates])
                 if operator(&module[*combiner]) == Some(BinaryOp::Add)
                     && is_zeros(body, base)
@@ -139,13 +117,18 @@ fn is_zeros(body: &Computation, mut id: InstructionId) -> bool {
 
 /// `total + sparse`, for an array that [`is_sparse`].
 fn add_in_place<'b>(total: Value<'b>, sparse: Value<'b>) -> Value<'b> {
-    let operands = sparse.operands();
+    let (b, operands) = (total.builder(), sparse.operands());
+    let add_at = |update: Value<'b>, starts: &[Value<'b>]| {
+        total.dynamic_update_slice(total.dynamic_slice(starts, update.dims()) + update, starts)
+    };
     match sparse.op() {
         Op::Binary(_) => operands.into_iter().fold(total, add_in_place),
-        Op::DynamicUpdateSlice => {
-            let (update, starts) = (operands[1], &operands[2..]);
-            total.dynamic_update_slice(total.dynamic_slice(starts, update.dims()) + update, starts)
+        Op::DynamicUpdateSlice => add_at(operands[1], &operands[2..]),
+        Op::Pad(padding) => {
+            let is_small = total.array().element_count() <= i32::MAX as usize;
+            let ty = if is_small { ElementType::S32 } else { ElementType::S64 };
+            add_at(operands[0], &Vec::from_iter(padding.iter().map(|pad| b.scalar(ty, pad.low))))
         }
-        scatter => total.builder().op(scatter, &[total, operands[1], operands[2]]),
+        scatter => b.op(scatter, &[total, operands[1], operands[2]]),
     }
 }

@@ -35,6 +35,8 @@ pub(crate) struct State {
     f64_cost: u64,
     /// Whether what is the same in every lane is computed once, which is next to no work for each.
     has_scalar_unit: bool,
+    /// Whether the loops that are built now are to stay loops.
+    keeps_loops: bool,
     pub error: Option<Error>,
 }
 
@@ -97,6 +99,7 @@ impl Kernel {
             work: 0,
             f64_cost: target.tuning.f64_cost.into(),
             has_scalar_unit: target.tuning.cheap_uniform_loads,
+            keeps_loops: false,
             error: None,
         };
         let (grid, part, iterations) = Default::default();
@@ -114,6 +117,15 @@ impl Kernel {
         let result = build();
         let state = &mut *self.state.borrow_mut();
         state.work = before + (state.work - before).div_ceil(trips.max(1));
+        result
+    }
+
+    /// Builds code that takes little of a run's time. A driver that is slow to compile is told not to unroll its loops.
+    pub fn compactly<T>(&self, build: impl FnOnce() -> T) -> T {
+        let keeps_loops = !self.target.tuning.lets_the_driver_unroll;
+        let before = std::mem::replace(&mut self.state.borrow_mut().keeps_loops, keeps_loops);
+        let result = build();
+        self.state.borrow_mut().keeps_loops = before;
         result
     }
 
@@ -195,7 +207,7 @@ impl Kernel {
                     Scope { block, floor, runs }
                 }
             });
-            state.function.blocks.push(Block::default());
+            state.function.blocks.push(Block { stays_rolled: state.keeps_loops, ..Block::default() });
             state.depths.push(Some(depth));
             block
         };

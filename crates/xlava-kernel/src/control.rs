@@ -173,12 +173,13 @@ impl Kernel {
     /// Runs `body` for each of `items` and its position, in a loop. That takes a selection for each value, where writing
     /// the calls out would take a copy of the body.
     pub fn repeat_over<'k, T: Bundle<'k>>(&'k self, items: &[T], body: impl FnOnce(Index, T)) {
-        self.repeat(items.len(), |position| {
-            let pick =
-                |earlier: T, (number, item): (usize, &T)| self.same(&position, number).select(item.clone(), earlier);
-            let item = items.iter().enumerate().skip(1).fold(items[0].clone(), pick);
-            body(position, item);
-        });
+        let item_at = |position: &Index| {
+            let later = items.iter().enumerate().skip(1);
+            later.fold(items[0].clone(), |earlier, (number, item)| {
+                self.same(position, number).select(item.clone(), earlier)
+            })
+        };
+        self.compactly(|| self.repeat(items.len(), |position| body(position.clone(), item_at(&position))));
     }
 
     /// Runs `body` for each of `0..count`.

@@ -170,6 +170,8 @@ pub(crate) struct Node {
 pub(crate) struct Block {
     pub nodes: Vec<NodeId>,
     pub yields: Vec<NodeId>,
+    /// Whether, as a loop's body, the driver is asked not to unroll it.
+    pub stays_rolled: bool,
 }
 
 /// A whole kernel. Block 0 is its body.

@@ -58,7 +58,8 @@ impl Target {
     pub fn with_schedules(mut self, schedules: Schedules) -> Self {
         if self.tuning.schedules != schedules {
             // How quickly the driver compiles is no matter of schedules.
-            self.tuning = Tuning { merged_words: self.tuning.merged_words, ..Tuning::generic(schedules) };
+            let Tuning { merged_words, lets_the_driver_unroll, .. } = self.tuning;
+            self.tuning = Tuning { merged_words, lets_the_driver_unroll, ..Tuning::generic(schedules) };
         }
         self.tuning.uses_matrices = schedules == Schedules::Gpu;
         self

@@ -36,6 +36,10 @@ pub struct Tuning {
     /// The most SPIR-V words in a merged kernel. Drivers take more than linear time to compile one.
     #[doc(hidden)]
     pub merged_words: u32,
+    /// Whether the driver may unroll even the loops that gain little by it. Lavapipe writes short ones out whole, and
+    /// then takes ten times as long to compile them.
+    #[doc(hidden)]
+    pub lets_the_driver_unroll: bool,
     /// The widest matmul tile, in results along each side. Larger ones starve some GPUs of registers.
     #[doc(hidden)]
     pub largest_tile: u32,
@@ -81,6 +85,7 @@ impl Tuning {
                 dispatch_cost: 8 << 20,
                 persistent_work: 16 << 10,
                 merged_words: 48 << 10,
+                lets_the_driver_unroll: true,
                 largest_tile: 64,
                 uses_matrices: false,
                 transposing_matrix_loads: false,
@@ -103,6 +108,7 @@ impl Tuning {
                 dispatch_cost: 512 << 10,
                 persistent_work: 1 << 20,
                 merged_words: 48 << 10,
+                lets_the_driver_unroll: false,
                 largest_tile: 64,
                 uses_matrices: false,
                 transposing_matrix_loads: false,

@@ -94,7 +94,8 @@ impl Merged {
             let writer = Writer { k, jobs, module, thread };
             let runs = self.guard.map_or(k.boolean(true), |guard| k.input(guard, 1, 1).load(&0.into()).ne(0));
             k.when(runs, || match &self.form {
-                Form::Horizontal(batches) => writer.horizontal(batches, &workgroup, self.threads),
+                Form::Horizontal(batches) => k.compactly(|| writer.horizontal(batches, &workgroup, self.threads)),
+                Form::Persistent(routine) if routine.rounds == 1 => k.compactly(|| writer.persistent(routine)),
                 Form::Persistent(routine) => writer.persistent(routine),
             });
         });

@@ -22,6 +22,9 @@ use crate::schedule::{CostModel, KernelPlan};
 const SMALL: u64 = 4;
 /// A persistent kernel stops after about the time of this many dispatches, well before any driver's watchdog.
 const LONGEST_STAY: u64 = 1024;
+/// Each step of a persistent kernel is a copy of its job's code, which the driver takes as long to compile as it does to
+/// make a thousand dispatches. So a long series of equal steps becomes one short kernel, dispatched many times.
+const MOST_COPIES_OF_A_JOB: usize = 3;
 /// A trip that takes longer than this many dispatches hardly feels the wait for its condition.
 const LONG_TRIP: u64 = 64;
 
@@ -99,9 +102,9 @@ impl Merger<'_, '_> {
             };
             // As many of the following tiny levels as one kernel can hold.
             let mut run = vec![first];
-            while let Some((level, Some(next))) =
-                pending.next_if(|(_, next)| next.is_some_and(|it| (total + it).fits(target)))
-            {
+            while let Some((level, Some(next))) = pending.next_if(|(level, next)| {
+                next.is_some_and(|it| (total + it).fits(target)) && !repeats_too_often(level, &run)
+            }) {
                 total = total + next;
                 run.push(level);
             }
@@ -282,4 +285,11 @@ impl Merger<'_, '_> {
         };
         condition.levels.iter().chain(&body.levels).map(cost).sum::<Option<u64>>().is_some_and(|trip| trip <= LONG_TRIP)
     }
+}
+
+/// Whether all that `level` does, `run` does many times already.
+fn repeats_too_often(level: &[Thunk], run: &[Vec<Thunk>]) -> bool {
+    let job = |thunk: &Thunk| if let ThunkKind::Kernel { kernel, .. } = thunk.kind { Some(kernel) } else { None };
+    let copies = |wanted: KernelId| run.iter().flatten().filter(|thunk| job(thunk) == Some(wanted)).count();
+    level.iter().all(|thunk| job(thunk).is_some_and(|job| copies(job) >= MOST_COPIES_OF_A_JOB))
 }

@@ -7,6 +7,7 @@ mod contractions;
 mod empty;
 mod fold;
 mod one_hot;
+mod slice_scatter;
 mod slices;
 mod windows;
 
@@ -59,7 +60,8 @@ pub(super) fn optional(graph: &mut Graph<'_>, new: &Instruction) -> Option<Node>
         Op::Dot(dot) => contractions::dot(graph, new, dot),
         Op::Reduce { dimensions, reducer } => contractions::reduce(graph, new, dimensions, *reducer),
         Op::ReduceWindow { window, reducer } => windows::reduce_window(graph, new, window, *reducer),
-        Op::Scatter { dims, combiner } => one_hot::scatter(graph, new, dims, *combiner),
+        Op::Scatter { dims, combiner } => slice_scatter::scatter(graph, new, dims, *combiner)
+            .or_else(|| one_hot::scatter(graph, new, dims, *combiner)),
         Op::Sort { dimension, .. } if graph.dims(new.operands[0])[*dimension] == 1 => {
             Some(graph.results(&new.operands))
         }

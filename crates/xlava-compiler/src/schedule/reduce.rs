@@ -133,11 +133,11 @@ impl ReducePlan {
         let threads = one_subgroup(target).count;
         let terms = self.terms(body);
         let can_share_rows = target.limits.subgroup_size.is_some() && terms >= FEWEST_SOFTWARE_TERMS_PER_LANE * threads;
+        // Each lane loads whole words.
+        let per_word = self.widest_vector(problem, full_vector(body) / VECTOR);
         let plan = match self.direction {
             Direction::Row if can_share_rows => {
-                // Each lane loads whole words.
-                let words = self.widest_vector(problem, full_vector(body) / VECTOR);
-                let term_vector = words.min(floor_power_of_two(terms / threads));
+                let term_vector = per_word.min(floor_power_of_two(terms / threads));
                 let store_vector = software_run(target, body.result_shape());
                 // Several rows at once hide the latency of each one's sum, and share what they all read.
                 let is_plain =
@@ -149,10 +149,12 @@ impl ReducePlan {
             // Several vectors of rows at once, so that each cache line is used whole.
             Direction::Column => {
                 let available = floor_power_of_two(self.rows(body) / threads / FEWEST_SOFTWARE_WORKGROUPS);
-                ReducePlan { teams: threads, turns: available.min(2 * self.widest_vector(problem, VECTOR)), ..self }
+                let row_vector = run_length(self.rows(body), per_word.min(available));
+                let sums = available.min(2 * self.widest_vector(problem, VECTOR));
+                ReducePlan { teams: threads, row_vector, turns: (sums / row_vector).max(1), ..self }
             }
         };
-        let sets = plan.rows(body).div_ceil(plan.teams * plan.turns);
+        let sets = plan.rows(body).div_ceil(plan.teams * plan.turns * plan.row_vector);
         let steps = terms.max(plan.results_per_row(body)).div_ceil(plan.lanes);
         let to_spread_the_start = SOFTWARE_STEPS_PER_WORKGROUP / (plan.turns * steps);
         ReducePlan { rounds: to_spread_the_start.min(sets / FEWEST_SOFTWARE_WORKGROUPS).max(1), ..plan }

@@ -196,7 +196,8 @@ impl Writer<'_> {
         for (at, &node) in carried.iter().enumerate() {
             self.phi(node, [(first[at], before), (next[at], latch)]);
         }
-        placed(self.builder.loop_merge(merge, latch, LoopControl::NONE, []));
+        let control = if self.function[body].stays_rolled { LoopControl::DONT_UNROLL } else { LoopControl::NONE };
+        placed(self.builder.loop_merge(merge, latch, control, []));
         placed(self.builder.branch(start));
         self.begin(start);
         let outer_exit = std::mem::replace(&mut self.exit, merge);

@@ -238,3 +238,20 @@ fn a_very_long_chain_neither_recurses_nor_stalls() {
     module.verify().unwrap();
     assert!(module.entry().len() <= 30_001);
 }
+
+#[test]
+fn a_scatter_of_one_window_at_a_known_place_is_an_update() {
+    let is_update = |start: &str| {
+        let text = super::check(
+            optimize,
+            &format!(
+                "replace {{ a = f32[] parameter(0)  ROOT b = f32[] parameter(1) }}
+                 main {{ x = f32[4,5,6] parameter(0)  y = f32[2,6] parameter(1)  at = s32[2] constant({{{start}}})
+                   z = f32[4,5,6] scatter(x, at, y), update_window_dims={{0,1}}, inserted_window_dims={{1}},
+                     scatter_dims_to_operand_dims={{1,0}}, index_vector_dim=0, to_apply=replace }}"
+            ),
+        );
+        text.contains("dynamic-update-slice") && !text.contains("scatter")
+    };
+    assert_eq!(["4,2", "1,1", "0,3", "5,0", "-1,0"].map(is_update), [true, true, false, false, false]);
+}

@@ -29,7 +29,7 @@ class Checkpoint:
     def __init__(self, model: str) -> None:
         is_folder = Path(model).is_dir()
         self.folder = Path(model if is_folder else huggingface_hub.snapshot_download(model, allow_patterns=FILES))
-        self.config = Config.from_json(json.loads((self.folder / "config.json").read_text()))
+        self.config = Config.from_json(json.loads((self.folder / "config.json").read_text("utf-8")))
         self.tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json")).compile()
 
     def weights(self, dtype: str, quantization: str | None = None) -> dict[str, dict[str, np.ndarray]]:
@@ -57,7 +57,7 @@ class Checkpoint:
         """A user's message in the model's chat template. Without a template, it is plain text."""
         settings = self._optional_json("tokenizer_config.json")
         template_file = self.folder / "chat_template.jinja"
-        source = template_file.read_text() if template_file.exists() else settings.get("chat_template")
+        source = template_file.read_text("utf-8") if template_file.exists() else settings.get("chat_template")
         if not source:
             return self.encode(message)
         special = {name: token_text(settings.get(name)) for name in ["bos_token", "eos_token"]}
@@ -75,7 +75,7 @@ class Checkpoint:
 
     def _optional_json(self, name: str) -> dict[str, Any]:
         path = self.folder / name
-        return dict(json.loads(path.read_text())) if path.exists() else {}
+        return dict(json.loads(path.read_text("utf-8"))) if path.exists() else {}
 
 
 def token_text(token: str | dict[str, str] | None) -> str:

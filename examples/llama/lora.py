@@ -91,7 +91,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     source = checkpoint.Checkpoint(arguments.model)
-    tokens = source.encode(arguments.text.read_text() if arguments.text else TEXT)
+    tokens = source.encode(arguments.text.read_text("utf-8") if arguments.text else TEXT)
     weights = jax.device_put(source.weights(arguments.dtype, arguments.quantize))
     for step, loss in enumerate(train(source.config, weights, tokens, arguments.steps), start=1):
         print(f"step {step}: loss {loss:.4f}", flush=True)

@@ -34,12 +34,13 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
             let file = file?.path();
             let name = file.strip_prefix(path(""))?.with_extension("");
             let is_portable = PORTABLE_TOPICS.iter().any(|topic| name.starts_with(topic));
+            let name = name.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
             for variant in Variant::ALL.into_iter().filter(|it| is_portable || !matches!(it, Variant::Portable)) {
                 let file = file.clone();
                 let test = move || run(&file, |_| variant.target());
-                trials.push(crate::trial(format!("{}::{}", name.display(), variant.name()), test));
+                trials.push(crate::trial(format!("{name}::{}", variant.name()), test));
             }
-            trials.push(crate::trial(format!("{}::paged", name.display()), move || run(&file, paging::target_for)));
+            trials.push(crate::trial(format!("{name}::paged"), move || run(&file, paging::target_for)));
         }
     }
     ensure!(!trials.is_empty(), "there are no programs");

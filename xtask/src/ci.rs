@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo::{self, Executable, WORKSPACE, cargo};
 use crate::process::{Checked, files, step};
 use crate::tools::{self, Environment};
-use crate::{api, demo, jax, spirv};
+use crate::{api, demo, jax, spirv, systems};
 
 pub(crate) fn run() -> Result<()> {
     let [main_driver, swiftshader, wide] = step("drivers", || {
@@ -18,11 +18,13 @@ pub(crate) fn run() -> Result<()> {
 
     step("format", || cargo("fmt").args(["--all", "--check"]).run())?;
     step("Python", lint_python)?;
+    step("GitHub workflow", systems::lint_workflows)?;
     let everything = ["--workspace", "--all-features"];
     step("clippy", || cargo("clippy").args(everything).args(["--all-targets", "--", "-D", "warnings"]).run())?;
     step("docs", || {
         cargo("doc").args(everything).args(["--lib", "--no-deps"]).env("RUSTDOCFLAGS", "-D warnings").run()
     })?;
+    step("type-check for Windows and macOS", systems::type_check)?;
     let built = step("build", || cargo::build(&[&WORKSPACE[..], &["--all-targets"]].concat()))?;
     let cli = cargo::cli(&built)?;
     step("released API", || api::check(&cli))?;

@@ -12,8 +12,8 @@ pub(crate) struct Need {
     /// What to call it in messages.
     pub(crate) name: &'static str,
     pub(crate) place: Place,
-    /// Its package in conda-forge, if there is one.
-    pub(crate) conda: Option<&'static str>,
+    /// Its packages in conda-forge, if it has any. They are installed into a folder that is named after the first.
+    pub(crate) conda: &'static [&'static str],
     /// Its package for each of [`MANAGERS`], or "".
     pub(crate) distribution: [&'static str; 3],
     /// What to tell a user who has none of those.
@@ -46,16 +46,13 @@ impl Need {
     /// The file's path, after installing it if need be. conda-forge's build is preferred even to one that the system
     /// already has: distributions lag by years, and everyone then tests with the same versions.
     pub(crate) fn get(&self) -> Result<PathBuf> {
-        if let Some(package) = self.conda {
-            let prefix = cache()?.join(package);
-            if let Some(path) = self.below(&prefix) {
-                return Ok(path);
-            }
-            if let Some(micromamba) = which("micromamba") {
-                match self.install_with_conda(&micromamba, package, &prefix) {
-                    Ok(path) => return Ok(path),
-                    Err(error) => eprintln!("warning: {error:#}\nTrying the distribution instead."),
+        if !self.conda.is_empty() {
+            match self.get_with_conda() {
+                Ok(path) => return Ok(path),
+                Err(error) if which("micromamba").is_some() => {
+                    eprintln!("warning: {error:#}\nTrying the distribution instead.");
                 }
+                Err(_) => {}
             }
         }
         if let Some(path) = self.on_system() {
@@ -81,15 +78,23 @@ impl Need {
         candidates.iter().map(|path| prefix.join(path)).find(|path| path.is_file())
     }
 
-    fn install_with_conda(&self, micromamba: &Path, package: &str, prefix: &Path) -> Result<PathBuf> {
-        eprintln!("Installing {}: conda-forge's {package}, into {}", self.name, prefix.display());
+    /// The path of conda-forge's build, after installing it if need be.
+    pub(crate) fn get_with_conda(&self) -> Result<PathBuf> {
+        let first = self.conda.first().with_context(|| format!("conda-forge does not have {}", self.name))?;
+        let prefix = cache()?.join(first.replace('=', "-"));
+        if let Some(path) = self.below(&prefix) {
+            return Ok(path);
+        }
+        let micromamba = which("micromamba").context("micromamba is not on the PATH")?;
+        let packages = self.conda.join(", ");
+        eprintln!("Installing {}: conda-forge's {packages}, into {}", self.name, prefix.display());
         // Whatever is there is the remains of an interrupted attempt.
         if prefix.exists() {
-            std::fs::remove_dir_all(prefix)?;
+            std::fs::remove_dir_all(&prefix)?;
         }
-        let create = ["create", "--yes", "--quiet", "--channel", "conda-forge", package, "--prefix"];
-        Command::new(micromamba).args(create).arg(prefix).read()?;
-        self.below(prefix).with_context(|| format!("conda-forge's {package} does not hold {}", self.name))
+        let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"];
+        Command::new(micromamba).args(create).args(self.conda).arg("--prefix").arg(&prefix).read()?;
+        self.below(&prefix).with_context(|| format!("conda-forge's {packages} does not hold {}", self.name))
     }
 
     fn install_with_distribution(&self) -> Result<()> {

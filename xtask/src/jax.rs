@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::process::{Checked, files};
 use crate::python;
@@ -34,12 +34,22 @@ fn python_with_wheel(environment: &Environment) -> Result<Command> {
     Ok(command)
 }
 
+/// Builds the wheel with pip, as users do.
 fn build_wheel(python: &Path) -> Result<PathBuf> {
     let wheels = tools::private_folder("wheels")?;
-    let mut maturin = Command::new(python.with_file_name("maturin"));
-    crate::cargo::forget_xtask(&mut maturin);
+    let mut pip = Command::new(python);
+    crate::cargo::forget_xtask(&mut pip);
+    pip.args(["-Im", "pip", "wheel", "--quiet", "--disable-pip-version-check", "--no-deps", "--no-build-isolation"]);
     // The debug profile shares what the other steps have built.
-    maturin.args(["build", "--quiet", "--profile=dev", "--auditwheel=skip", "--compression-method=stored"]);
-    maturin.arg("--interpreter").arg(python).arg("--out").arg(&wheels).current_dir(PACKAGE).run()?;
-    files(&wheels, "whl")?.pop().context("maturin built no wheel")
+    pip.arg("--config-settings=build-args=--profile=dev --compression-method=stored");
+    // The build backend looks for the `maturin` command there.
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let scripts = python.parent().map(PathBuf::from);
+    pip.env("PATH", std::env::join_paths(scripts.into_iter().chain(std::env::split_paths(&inherited)))?);
+    pip.arg("--wheel-dir").arg(&wheels).arg(PACKAGE).run()?;
+
+    let wheel = files(&wheels, "whl")?.pop().context("pip built no wheel")?;
+    let name = wheel.file_name().unwrap_or_default().to_string_lossy();
+    ensure!(!name.contains("-linux_"), "no index would accept {name}, which is not a manylinux wheel");
+    Ok(wheel)
 }

@@ -12,6 +12,7 @@ mod jax;
 mod process;
 mod python;
 mod spirv;
+mod systems;
 mod tools;
 
 use std::path::Path;
@@ -24,9 +25,10 @@ usage: cargo xtask COMMAND
 
   demo    Run a small transformer on the best device
   bench   Time the benchmark, or the named workloads, beside IREE and XLA; a whole run updates docs/performance.md
-  ci      Everything that a change must pass: lints, docs, tests on two drivers, `api`, `jax` and `spirv --check`
+  ci      Everything that a change must pass: lints, docs, tests on two drivers, `api`, `systems`, `jax`, `spirv --check`
   api     Fail if something that the last release promised is gone: a Rust item, a flag, a C field or a Python name
             --release   make today's interfaces the promised ones
+  systems Type-check the workspace for Windows and macOS, and lint the GitHub workflow
   jax     Build the Python wheel, and run the JAX tests against it
   llama   Build the Python wheel, and compare the Llama example on it with JAX's CPU back end
             CHECK...   only these: f32, bf16, f16, int8, int4 or lora
@@ -71,6 +73,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["fuzz", seeds] => fuzz::run(seeds),
         ["spirv"] => spirv::run(&cargo::build_cli("dev")?, spirv::Glsl::Rebuild),
         ["spirv", "--check"] => spirv::run(&cargo::build_cli("dev")?, spirv::Glsl::Check),
+        ["systems"] => systems::lint_workflows().and_then(|()| systems::type_check()),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

@@ -13,7 +13,7 @@ const VULKAN_SDK: &str = "It is part of the Vulkan SDK: https://vulkan.lunarg.co
 const LOADER: Need = Need {
     name: "the Vulkan loader",
     place: Place::Files(&["lib/{arch}-linux-gnu/libvulkan.so.1", "lib64/libvulkan.so.1", "lib/libvulkan.so.1"]),
-    conda: Some("libvulkan-loader"),
+    conda: &["libvulkan-loader"],
     distribution: ["libvulkan1", "vulkan-loader", "vulkan-icd-loader"],
     otherwise: VULKAN_SDK,
 };
@@ -21,7 +21,7 @@ const LOADER: Need = Need {
 const VALIDATION_LAYER: Need = Need {
     name: "the Vulkan validation layer",
     place: Place::Files(&["share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json"]),
-    conda: Some("vulkan-validation-layers"),
+    conda: &["vulkan-validation-layers"],
     distribution: ["vulkan-validationlayers", "vulkan-validation-layers", "vulkan-validation-layers"],
     otherwise: VULKAN_SDK,
 };
@@ -29,7 +29,7 @@ const VALIDATION_LAYER: Need = Need {
 pub(crate) const LAVAPIPE: Need = Need {
     name: "lavapipe, a Vulkan driver that runs on the CPU",
     place: Place::Files(&["share/vulkan/icd.d/lvp_icd.{arch}.json", "share/vulkan/icd.d/lvp_icd.json"]),
-    conda: Some("mesa-lavapipe"),
+    conda: &["mesa-lavapipe"],
     distribution: ["mesa-vulkan-drivers", "mesa-vulkan-drivers", "vulkan-swrast"],
     otherwise: "Install your GPU's Vulkan driver, or Mesa",
 };
@@ -37,7 +37,7 @@ pub(crate) const LAVAPIPE: Need = Need {
 pub(crate) const RADV: Need = Need {
     name: "RADV, the driver that has AMD's shader compiler",
     place: Place::Files(&["share/vulkan/icd.d/radeon_icd.{arch}.json", "share/vulkan/icd.d/radeon_icd.json"]),
-    conda: None,
+    conda: &[],
     distribution: ["mesa-vulkan-drivers", "mesa-vulkan-drivers", "vulkan-radeon"],
     otherwise: "It is part of Mesa",
 };
@@ -49,7 +49,7 @@ pub(crate) const SWIFTSHADER: Need = Need {
         "lib64/chromium-browser/vk_swiftshader_icd.json",
         "google/chrome/vk_swiftshader_icd.json",
     ]),
-    conda: None,
+    conda: &[],
     distribution: ["chromium-common", "chromium-common", "chromium"],
     otherwise: "It comes with Chromium and with Google Chrome",
 };
@@ -57,7 +57,7 @@ pub(crate) const SWIFTSHADER: Need = Need {
 pub(crate) const SPIRV_VAL: Need = Need {
     name: "spirv-val",
     place: Place::Program("spirv-val"),
-    conda: Some("spirv-tools"),
+    conda: &["spirv-tools"],
     distribution: ["spirv-tools"; 3],
     otherwise: VULKAN_SDK,
 };
@@ -65,7 +65,7 @@ pub(crate) const SPIRV_VAL: Need = Need {
 pub(crate) const GLSLANG: Need = Need {
     name: "glslang",
     place: Place::Program("glslangValidator"),
-    conda: Some("glslang"),
+    conda: &["glslang"],
     distribution: ["glslang-tools", "glslang", "glslang"],
     otherwise: VULKAN_SDK,
 };
@@ -73,7 +73,7 @@ pub(crate) const GLSLANG: Need = Need {
 pub(crate) const RUFF: Need = Need {
     name: "ruff",
     place: Place::Program("ruff"),
-    conda: Some("ruff"),
+    conda: &["ruff"],
     distribution: ["", "ruff", "ruff"],
     otherwise: "Run:\n\n    pip install ruff",
 };
@@ -81,7 +81,7 @@ pub(crate) const RUFF: Need = Need {
 pub(crate) const MYPY: Need = Need {
     name: "mypy",
     place: Place::Program("mypy"),
-    conda: Some("mypy"),
+    conda: &["mypy"],
     distribution: ["mypy", "python3-mypy", "mypy"],
     otherwise: "Run:\n\n    pip install mypy",
 };
@@ -89,9 +89,25 @@ pub(crate) const MYPY: Need = Need {
 pub(crate) const PYTHON: Need = Need {
     name: "Python 3.11 or later",
     place: Place::Program("python3"),
-    conda: Some("python"),
+    conda: &["python"],
     distribution: ["python3-venv", "python3", "python"],
     otherwise: "See https://www.python.org/downloads",
+};
+
+pub(crate) const ACTIONLINT: Need = Need {
+    name: "actionlint",
+    place: Place::Program("actionlint"),
+    conda: &["actionlint"],
+    distribution: ["", "", "actionlint"],
+    otherwise: "See https://github.com/rhysd/actionlint",
+};
+
+pub(crate) const RUST_FOR_OTHER_SYSTEMS: Need = Need {
+    name: "Rust with the standard libraries of Windows and macOS",
+    place: Place::Program("rustc"),
+    conda: &["rust=1.96", "rust-std-x86_64-pc-windows-msvc", "rust-std-aarch64-apple-darwin"],
+    distribution: [""; 3],
+    otherwise: "rustup has them",
 };
 
 /// Variables to set for a child process.
@@ -171,7 +187,8 @@ fn lend_library(library: &Path) -> Result<Environment> {
     Ok(vec![("LD_LIBRARY_PATH", std::env::join_paths(std::iter::once(folder).chain(inherited))?)])
 }
 
-fn own_files() -> Result<PathBuf> {
+/// xtask's own folder among the build's outputs.
+pub(crate) fn own_files() -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name("xtask-files"))
 }
 

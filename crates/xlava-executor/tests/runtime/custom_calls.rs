@@ -103,14 +103,15 @@ fn c_functions_reach_every_function_of_the_stream() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("xlava_custom_call.h"), CustomCall::C_HEADER).unwrap();
     std::fs::write(folder.path().join("targets.c"), include_str!("targets.c")).unwrap();
+    let library = folder.path().join(libloading::library_filename("targets"));
     let mut cc = Command::new("cc");
-    cc.current_dir(&folder).args(["-shared", "-fPIC", "-Wall", "-Werror", "targets.c", "-o", "targets"]);
+    cc.current_dir(&folder).args(["-shared", "-fPIC", "-Wall", "-Werror", "targets.c", "-o"]).arg(&library);
     assert!(cc.status().expect("this test needs a C compiler named `cc`").success());
 
     let executor = guarded();
     // SAFETY: the functions were just built against the header, have these types and are never unloaded.
     let tour_call = unsafe {
-        let library = Box::leak(Box::new(libloading::Library::new(folder.path().join("targets")).unwrap()));
+        let library = Box::leak(Box::new(libloading::Library::new(library).unwrap()));
         let faulty = *library.get::<CFunctionWithStatus>(b"faulty").unwrap();
         executor.register("faulty", CustomCall::c_function_with_status(faulty)).unwrap();
         CustomCall::c_function(*library.get::<CFunction>(b"tour").unwrap())

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-MANUAL = "".join((Path(__file__).parents[4] / "docs" / page).read_text() for page in ["jax.md", "models.md"])
+DOCS = Path(__file__).parents[4] / "docs"
+MANUAL = "".join((DOCS / page).read_text("utf-8") for page in ["jax.md", "models.md"])
 
 
 @pytest.mark.parametrize("snippet", re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL), ids=len)

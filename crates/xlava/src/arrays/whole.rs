@@ -29,7 +29,9 @@ fn replace(
     write(file.as_file_mut())?;
     permissions.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
     file.as_file().sync_all()?;
-    file.persist(target)?;
+    // Unlike `persist`, this replaces a file on Windows while it is open, as an input that is also the output is.
+    fs::rename(file.path(), target)?;
+    file.disable_cleanup(true);
     Ok(())
 }
 

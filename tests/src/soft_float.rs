@@ -1,12 +1,14 @@
 //! Emulated f64 gives the bits that the host's own arithmetic gives, subnormals included.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use libtest_mimic::Trial;
 use xlava_compiler::{Options, compile};
 use xlava_eval::Value;
 use xlava_hlo::Module;
+use xlava_program::Program;
 use xlava_shape::Literal;
+use xlava_target::Target;
 
 use crate::device::{self, Variant};
 
@@ -38,6 +40,8 @@ pub(crate) fn trials() -> Vec<Trial> {
     vec![
         crate::trial("soft_float::words", || check(Variant::Portable)),
         crate::trial("soft_float::own_integers", || check(Variant::Gpu)),
+        crate::trial("soft_float::kernels_stay_short", kernels_stay_short),
+        crate::trial("soft_float::a_kernel_that_would_crash_swiftshader_is_refused", too_long_a_kernel_is_refused),
     ]
 }
 
@@ -118,4 +122,34 @@ fn random(rng: &mut Rng) -> f64 {
     };
     let magnitude = f64::from_bits(exponent << MANTISSA_BITS | mantissa & ((1 << MANTISSA_BITS) - 1));
     if rng.bool() { magnitude } else { -magnitude }
+}
+
+fn compile_for(target: &str, text: &str) -> Result<Program> {
+    Ok(compile(&Module::parse(text)?, &Target::named(target).context("no such target")?, &Options::default())?)
+}
+
+/// A driver's time to compile a kernel grows faster than its length.
+fn kernels_stay_short() -> Result<()> {
+    const MOST_WORDS: usize = 64 << 10;
+    let text = "ENTRY main {
+        x = f64[256,256] parameter(0)  z = c128[256,256] parameter(1)  rows = c128[4,256] parameter(2)
+        a = exponential(x)  b = log(a)  c = exponential(b)  d = log(c)  chain = exponential(d)
+        product = c128[256,256] dot(z, z), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+        thin = c128[4,256] dot(rows, z), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+        ROOT all = tuple(chain, product, thin) }";
+    for target in ["swiftshader", "apple"] {
+        let longest = compile_for(target, text)?.kernels.iter().map(|kernel| kernel.spirv.len()).max();
+        ensure!(longest.is_some_and(|words| words <= MOST_WORDS), "`{target}` has a kernel of {longest:?} words");
+    }
+    Ok(())
+}
+
+/// No fusion can divide a reducer.
+fn too_long_a_kernel_is_refused() -> Result<()> {
+    let text = "tower { a = f64[] parameter(0)  b = f64[] parameter(1)  c = power(a, b)  ROOT d = power(c, b) }
+        ENTRY main { x = f64[64,2] parameter(0)  one = f64[] constant(1)
+          ROOT y = f64[64] reduce(x, one), dimensions={1}, to_apply=tower }";
+    let error = compile_for("swiftshader", text).err().context("it was compiled")?.to_string();
+    ensure!(error.contains("words of code for emulated f64"), "{error}");
+    Ok(())
 }

@@ -20,6 +20,7 @@ pub struct Kernel {
     pub(crate) part: RefCell<Option<Part>>,
     /// The most loop iterations that one invocation can run, summed over its loops.
     pub(crate) iterations: Cell<u64>,
+    pub(crate) has_soft_float: Cell<bool>,
 }
 
 pub(crate) struct State {
@@ -102,8 +103,8 @@ impl Kernel {
             keeps_loops: false,
             error: None,
         };
-        let (grid, part, iterations) = Default::default();
-        Kernel { target: target.clone(), state: RefCell::new(state), grid, part, iterations }
+        let (grid, part, iterations, has_soft_float) = Default::default();
+        Kernel { target: target.clone(), state: RefCell::new(state), grid, part, iterations, has_soft_float }
     }
 
     /// The device that the kernel is for.

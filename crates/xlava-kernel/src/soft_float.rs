@@ -17,6 +17,7 @@ pub(crate) fn emulate<'k>(k: &'k Kernel, op: Pure, ty: Type, operands: &[Value<'
     if k.target().features.float64 || (ty != Type::F64 && operands.first()?.ty != Type::F64) {
         return None;
     }
+    k.has_soft_float.set(true);
     Some(match (op, operands) {
         (Pure::Negate, &[x]) => Value::join(x.low(), x.high() ^ SIGN, ty),
         (Pure::Abs, &[x]) => Value::join(x.low(), x.high() & !SIGN, ty),

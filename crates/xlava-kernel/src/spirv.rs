@@ -83,6 +83,12 @@ impl Kernel {
             panic!("a kernel is malformed: {fault}\n{}", self.listing());
         }
         let (spirv, features) = Writer::new(&state.function, target).write(grid.threads);
+        if let Some(limit) = target.quirks.soft_float_words.filter(|_| self.has_soft_float.get())
+            && spirv.len() > limit as usize
+        {
+            let what = "words of code for emulated f64";
+            return Err(Error::Limit { what, needed: spirv.len() as u64, limit: limit.into() });
+        }
         let invocations = grid.workgroups.iter().fold(u64::from(grid.threads), |count, &n| count * u64::from(n));
         let work = state.work.saturating_mul(invocations);
         Ok(Shader {

@@ -44,6 +44,12 @@ pub(crate) fn emulate<'k>(k: &'k Kernel, op: Pure, ty: Type, operands: &[Value<'
         (Pure::NotEqual, &[a, b]) => !a.eq(b),
         (Pure::Less, &[a, b]) => top(a).lt(top(b)) | (top(a).eq(top(b)) & a.low().lt(b.low())),
         (Pure::LessOrEqual, &[a, b]) => !b.lt(a),
+        (Pure::ShiftLeft, &[x, count]) if let Some(n @ 1..32) = count.constant_bits() => {
+            join(x.low() << n, (x.high() << n) | (x.low() >> (32 - n)))
+        }
+        (Pure::ShiftRight, &[x, count]) if let Some(n @ 1..32) = count.constant_bits() => {
+            join((x.low() >> n) | (x.high() << (32 - n)), (top(x) >> n).to_bits())
+        }
         // The bits that cross between the words move in two steps, since a shift by 32 is undefined.
         (Pure::ShiftLeft, &[x, count]) => {
             let (n, far) = (count & 31, count.ge(32));

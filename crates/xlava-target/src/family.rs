@@ -55,6 +55,9 @@ pub struct Quirks {
     pub translates_to_metal: bool,
     /// Every submission refers to all live buffers, so one can be destroyed only while the queue is idle.
     pub frees_need_idle_queue: bool,
+    /// SwiftShader's compiler crashes on a kernel whose values need more than 512 KiB of stack. Kernels with emulated
+    /// f64 come to that at about this many words of SPIR-V, so longer ones are refused.
+    pub soft_float_words: Option<u32>,
 }
 
 /// The first lavapipe on which the faults and costs of version 22 are known to be gone.
@@ -103,6 +106,7 @@ impl Family {
             // An unknown driver does without these: programs are adapted to MoltenVK as they load.
             translates_to_metal: self == Family::Apple,
             frees_need_idle_queue: self == Family::Apple,
+            soft_float_words: (self == Family::OtherSoftware).then_some(175_000),
         }
     }
 }

@@ -105,7 +105,7 @@ pub(super) fn serial<'k>(
     points: &[Point],
     operations: usize,
 ) -> Vec<Parts<'k>> {
-    let weight = cost::term_weight(elemental.module, elemental.body, reduction) * points.len();
+    let weight = cost::term_weight(elemental.module, elemental.k.target(), elemental.body, reduction) * points.len();
     let unroll = (operations / weight).max(1);
     let accumulators = start_all(elemental, reduction, points.len(), count(&reduction.terms));
     let totals = nest(elemental, reduction, points, unroll, accumulators, &[]).totals();

@@ -84,7 +84,8 @@ impl<'k> Emitter<'_, 'k> {
         let (elemental, plan) = (self.elemental, self.plan);
         let terms = count(&reduction.terms);
         let commutes = reduction.commutes(elemental.module);
-        let weight = cost::term_weight(elemental.module, elemental.body, reduction) * points.len();
+        let weight =
+            cost::term_weight(elemental.module, elemental.k.target(), elemental.body, reduction) * points.len();
         let walk = Walk { in_order: !commutes, ..self.walk(terms, run_length(terms, plan.term_vector), weight) };
 
         let take_run = |before: Vec<Parts<'k>>, run: &Run<'k>| {
@@ -119,7 +120,7 @@ impl<'k> Emitter<'_, 'k> {
         let (plan, whole) = (self.plan, self.elemental.dims());
         let along = pick(whole, &self.other_axes);
         let trace = Trace::within_rows(body, [(body.root(), Unknowns::any_point(whole))]);
-        let weight = cost::weight(module, body, &trace) * rows.len();
+        let weight = cost::weight(module, self.k.target(), body, &trace) * rows.len();
         let along_vector = run_length(contiguous(whole, &self.other_axes), plan.store_vector);
         let across_vector = run_length(contiguous(whole, &plan.row_axes), plan.row_vector);
 

@@ -6,13 +6,14 @@ use super::elemental::{Elemental, Parts};
 use super::summation::{PLAIN_CHAIN, nothing, two_sum};
 use super::walk::distribute;
 use crate::analysis::{Intrinsic, IntrinsicKind, adds_floats, count};
-use crate::schedule::scan::{SCAN_RUN, ScanMethod, ScanPlan};
+use crate::schedule::scan::{ScanMethod, ScanPlan};
 use crate::schedule::{LARGEST_RADIX, run_length};
 
 struct Scan<'a, 'k> {
     elemental: &'a Elemental<'k>,
     step: Intrinsic,
     lanes: usize,
+    run: usize,
     /// The invocations of a workgroup, if lanes share segments.
     threads: usize,
 }
@@ -23,13 +24,13 @@ pub(super) fn emit(elemental: &Elemental, plan: &ScanPlan) {
     let grid = [outer, extent.div_ceil(step.length), inner];
     match plan.method {
         ScanMethod::Alone(distribution) => {
-            let scan = Scan { elemental, step, lanes: 1, threads: distribution.threads.count };
+            let scan = Scan { elemental, step, lanes: 1, run: plan.run, threads: distribution.threads.count };
             distribute(k, distribution, |segment| {
                 scan.segment(&segment.delinearize(&grid), &0.into(), k.boolean(true))
             });
         }
         ScanMethod::Shared { lanes, threads, .. } => {
-            let scan = Scan { elemental, step, lanes, threads };
+            let scan = Scan { elemental, step, lanes, run: plan.run, threads };
             let (segments, teams) = (count(&grid), threads / lanes);
             k.launch(segments.div_ceil(teams), Threads { count: threads, in_subgroups: true }, |workgroup, thread| {
                 let segment = workgroup * teams + &thread / lanes;
@@ -59,7 +60,7 @@ impl<'k> Scan<'_, 'k> {
         // Counts from the other end in a reversed scan.
         let flip = |i: &Index, extent: usize| if self.is_reversed() { Index::from(extent) - 1 - i } else { i.clone() };
         let number = flip(&seed[1], dims[1].div_ceil(length));
-        let (tile, width) = (self.lanes * SCAN_RUN, if dims[2] == 1 { run_length(dims[1], SCAN_RUN) } else { 1 });
+        let (tile, width) = (self.lanes * self.run, if dims[2] == 1 { run_length(dims[1], self.run) } else { 1 });
         let pieces = dims[1] / width;
 
         // A long float sum keeps its total so far in `base`, and carries along only what rounding has lost of that.
@@ -70,12 +71,12 @@ impl<'k> Scan<'_, 'k> {
 
         k.fold(steps, state, |step, (carry, base)| {
             // Only a line's last segment ends within a tile, so what lies past the end affects nothing that is stored.
-            let first = (&number * length + step * tile + thread % self.lanes * SCAN_RUN) / width;
+            let first = (&number * length + step * tile + thread % self.lanes * self.run) / width;
             let point = |offset: usize| {
                 let along = (&first + offset / width).within(pieces) * width + offset % width;
                 vec![seed[0].clone(), flip(&along, dims[1]), seed[2].clone()]
             };
-            let values: Vec<_> = (0..SCAN_RUN).map(|offset| fetch(arrays, &point(offset))).collect();
+            let values: Vec<_> = (0..self.run).map(|offset| fetch(arrays, &point(offset))).collect();
             let (mut total, after) = self.across_lanes(carry, &values, thread);
             let mut totals = Vec::new();
             for value in &values {

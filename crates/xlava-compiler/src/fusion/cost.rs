@@ -1,6 +1,7 @@
 //! What it costs to compute an element together with its producers.
 
 use xlava_hlo::{Computation, Instruction, InstructionId, InstructionMap, Module, Op};
+use xlava_target::Target;
 
 use super::decide::{Role, method, role};
 use crate::analysis::cost::{gathers_blocks, operations};
@@ -70,7 +71,7 @@ pub(super) fn access(it: &Instruction, cost: u32) -> usize {
 }
 
 /// A guess, made before any decision, at the tree of each instruction.
-pub(super) fn trees(module: &Module, body: &Computation, costs: &CostModel) -> InstructionMap<Tree> {
+pub(super) fn trees(module: &Module, target: &Target, body: &Computation, costs: &CostModel) -> InstructionMap<Tree> {
     let (users, mut trees) = (body.users(), InstructionMap::<Tree>::default());
     let leads = |id: InstructionId| matches!(method(body, &body[id]), Some(Method::Reduce | Method::Gemm));
     let follows = |id: InstructionId, tree: &Tree| {
@@ -82,7 +83,7 @@ pub(super) fn trees(module: &Module, body: &Computation, costs: &CostModel) -> I
     for it in body.instructions() {
         let mut tree = Tree::default();
         if role(body, it) == Role::Element {
-            tree.operations = operations(module, body, it);
+            tree.operations = operations(module, target, body, it);
             let reduction = Reduction::of(body, it);
             let joins_parts = matches!(it.op, Op::Reduce { .. })
                 && reduction.as_ref().is_some_and(|reduction| reduction.method() == Method::Inline);

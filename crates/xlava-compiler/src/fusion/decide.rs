@@ -10,7 +10,7 @@ use xlava_kernel::Index;
 use xlava_target::Target;
 
 use super::cost::{self, Producer, Tree};
-use crate::analysis::cost::operations;
+use crate::analysis::cost::{is_soft_float, operations};
 use crate::analysis::{
     Attention, Method, Need, Point, Reduction, Unknowns, axes_of, count, dims, keeps_each_element, pick,
 };
@@ -140,6 +140,7 @@ struct Use {
 
 struct Sweep<'a> {
     module: &'a Module,
+    target: &'a Target,
     body: &'a Computation,
     costs: CostModel,
     merge: bool,
@@ -165,11 +166,12 @@ pub(super) fn placements(
     let (body, costs) = (&module[id], CostModel::of(target));
     let mut sweep = Sweep {
         module,
+        target,
         body,
         costs,
         merge,
         is_entry: id == module.entry_id(),
-        trees: cost::trees(module, body, &costs),
+        trees: cost::trees(module, target, body, &costs),
         updated: body.instructions().iter().flat_map(|it| &it.operands[..updated_operands(it)]).copied().collect(),
         uses: body.table(Vec::new()),
         placements: body.table(Placement::default()),
@@ -283,10 +285,12 @@ impl Sweep<'_> {
             (_, Some(reduction)) if reduction.method() == Method::Gemm => 0..needs.len(),
             _ => 0..0,
         };
-        // A tile reads each factor once for all its results.
+        // A tile reads each factor once for all its results, but a product in soft-float has no tiles.
+        let is_soft = it.shape.arrays().any(|array| is_soft_float(self.target, array.element_type()));
+        let reuse = if is_soft { 1 } else { self.costs.factor_reuse };
         for need in &mut needs[factors] {
             let once = count(dims(&self.body[need.operand].shape)) as f64 / used.times;
-            need.times = (need.times / f64::from(self.costs.factor_reuse)).max(once);
+            need.times = (need.times / f64::from(reuse)).max(once);
         }
         self.pass_on(it, used, needs);
     }
@@ -319,7 +323,7 @@ impl Sweep<'_> {
     }
 
     fn code_size(&self, it: &Instruction) -> usize {
-        1 + operations(self.module, self.body, it)
+        1 + operations(self.module, self.target, self.body, it)
     }
 
     fn fits(&self, it: &Instruction, uses: &[Use]) -> bool {

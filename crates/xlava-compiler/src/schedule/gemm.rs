@@ -8,6 +8,7 @@ use xlava_target::Target;
 use super::threads::one_subgroup;
 use super::tiling::{GemmConfig, Mma, Tile, VECTOR_BYTES, matrix_layout, matrix_unit, unit_size};
 use super::{Resources, Thrift, VECTOR, floor_power_of_two, on_gpu, parallelism};
+use crate::analysis::cost::is_soft_float;
 use crate::analysis::{Axis, Gemm};
 
 /// The sides of tiles, largest first.
@@ -74,6 +75,9 @@ impl RegisterLoop {
 impl GemmPlan {
     /// On a GPU, the largest tile that still gives every core work.
     pub(super) fn new(gemm: &Gemm, target: &Target) -> Self {
+        if is_soft_float(target, gemm.accumulator) {
+            return untiled(target);
+        }
         let largest = target.tuning.largest_tile as usize;
         if !on_gpu(target) {
             return in_registers(gemm, target, MOST_SOFTWARE_VECTORS);
@@ -94,6 +98,9 @@ impl GemmPlan {
     }
 
     pub(super) fn alternatives(gemm: &Gemm, target: &Target) -> Vec<Self> {
+        if is_soft_float(target, gemm.accumulator) {
+            return Vec::new();
+        }
         if !on_gpu(target) {
             return [1, 2, 4].map(|vectors| in_registers(gemm, target, vectors)).into();
         }
@@ -200,6 +207,13 @@ fn in_registers(gemm: &Gemm, target: &Target, most_vectors: usize) -> GemmPlan {
     let rows = m.div_ceil(m.div_ceil(MOST_SOFTWARE_ROWS));
     let vectors = floor_power_of_two((n / mainloop.threads.count).min(most_vectors));
     GemmPlan::Registers { is_transposed, rows, vectors, mainloop }
+}
+
+/// One result for each invocation, and one term at a time. In soft-float a term takes far longer than its loads, and the
+/// code for a tile would take a driver minutes to compile.
+fn untiled(target: &Target) -> GemmPlan {
+    let mainloop = RegisterLoop { threads: one_subgroup(target), unroll: 1, broadcasts: false };
+    GemmPlan::Registers { is_transposed: false, rows: 1, vectors: 1, mainloop }
 }
 
 impl fmt::Display for GemmPlan {

@@ -8,6 +8,7 @@ use xlava_target::Target;
 use super::threads::{SMALLEST_WORKGROUP, exchange_rounds};
 use super::tiling::VECTOR_BYTES;
 use super::{Resources, floor_power_of_two, on_gpu, parallelism, run_length};
+use crate::analysis::cost::is_soft_float;
 use crate::analysis::{Axis, Gemm};
 
 /// With more rows than this, arithmetic takes longer than reading the matrix.
@@ -57,7 +58,8 @@ pub(super) fn suits(target: &Target, m: usize, n: usize, k: usize) -> bool {
 impl GemvPlan {
     pub(super) fn new(gemm: &Gemm, target: &Target) -> Option<Self> {
         let is_dot = matches!(gemm.reduction.instruction.op, Op::Dot(_));
-        (is_dot && suits(target, gemm.m, gemm.n, gemm.k)).then(|| Self::aiming_at(gemm, target, parallelism(target)))
+        let is_bound_by_memory = suits(target, gemm.m, gemm.n, gemm.k) && !is_soft_float(target, gemm.accumulator);
+        (is_dot && is_bound_by_memory).then(|| Self::aiming_at(gemm, target, parallelism(target)))
     }
 
     pub(super) fn alternatives(gemm: &Gemm, target: &Target) -> Vec<Self> {

@@ -69,7 +69,7 @@ impl LoopPlan {
         let Problem { module, body, target, .. } = problem;
         let source = extent.source(body);
         let space = dims(&body[source].shape);
-        let weight = cost::weight(module, body, &Trace::new(body, [(source, Unknowns::any_point(space))]));
+        let weight = cost::weight(module, target, body, &Trace::new(body, [(source, Unknowns::any_point(space))]));
         if !on_gpu(target) {
             return Self::by_lines(problem, extent, weight);
         }

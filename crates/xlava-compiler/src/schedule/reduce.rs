@@ -195,11 +195,11 @@ impl ReducePlan {
     }
 
     /// Whether a row is gone through more than once, and a lane's share of it is small enough to keep meanwhile.
-    fn fits_in_registers(&self, Problem { module, body, .. }: Problem) -> bool {
+    fn fits_in_registers(&self, Problem { module, body, target, .. }: Problem) -> bool {
         let results_per_row = self.results_per_row(body);
         let passes = self.reductions.len() + usize::from(results_per_row > 1);
         let elements = self.terms(body).max(results_per_row).div_ceil(self.lanes) * self.row_vector;
-        let operations = elements * cost::weight(module, body, &Trace::of_root(body));
+        let operations = elements * cost::weight(module, target, body, &Trace::of_root(body));
         let is_small = elements <= MOST_ELEMENTS_IN_REGISTERS && operations <= MOST_OPERATIONS_IN_REGISTERS;
         passes > 1 && self.lanes > 1 && is_small
     }
@@ -218,9 +218,9 @@ impl ReducePlan {
     }
 
     /// The widest vector, up to `most` elements, whose terms are light enough to write out.
-    fn widest_vector(&self, Problem { module, body, .. }: Problem, most: usize) -> usize {
+    fn widest_vector(&self, Problem { module, body, target, .. }: Problem, most: usize) -> usize {
         let weight: usize =
-            self.reductions.iter().map(|&id| cost::term_weight(module, body, &reduction(body, id))).sum();
+            self.reductions.iter().map(|&id| cost::term_weight(module, target, body, &reduction(body, id))).sum();
         if weight * VECTOR <= UNROLLED_OPERATIONS { most } else { 1 }
     }
 

@@ -5,11 +5,11 @@ use std::fmt;
 use xlava_shape::ElementType;
 use xlava_target::Target;
 
-use super::{Distribution, Problem, Resources, floor_power_of_two, on_gpu, parallelism};
-use crate::analysis::{Intrinsic, IntrinsicKind, dims};
+use super::{Distribution, Problem, Resources, UNROLLED_OPERATIONS, floor_power_of_two, on_gpu, parallelism};
+use crate::analysis::{Intrinsic, IntrinsicKind, cost, dims};
 
-/// The neighbouring elements that a lane takes in one step.
-pub(crate) const SCAN_RUN: usize = 4;
+/// The neighbouring elements that a lane usually takes in one step.
+const SCAN_RUN: usize = 4;
 
 /// The most steps in a segment. More would lose accuracy, and approach a driver's loop budget.
 const MOST_STEPS: usize = 1024;
@@ -36,6 +36,8 @@ const LARGEST_WORKGROUP: usize = 256;
 pub(crate) struct ScanPlan {
     pub step: Intrinsic,
     pub method: ScanMethod,
+    /// The neighbouring elements that a lane takes in one step.
+    pub run: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +49,7 @@ pub(crate) enum ScanMethod {
 }
 
 impl ScanPlan {
-    pub(super) fn new(Problem { body, target, .. }: Problem, step: Intrinsic) -> Self {
+    pub(super) fn new(Problem { module, body, target, .. }: Problem, step: Intrinsic) -> Self {
         let &[outer, extent, inner] = dims(body.result_shape()) else { unreachable!("a scan has three axes") };
         let element_bytes = element_bytes(body.result_shape().arrays().map(|array| array.element_type()));
         let method = match lanes(target, step.length, inner, element_bytes) {
@@ -60,7 +62,10 @@ impl ScanPlan {
                 ScanMethod::Shared { lanes: own, threads, element_bytes }
             }
         };
-        ScanPlan { step, method }
+        // The function is written out once for each element of a run.
+        let is_heavy = cost::called(module, target, &body[body.root()]) > UNROLLED_OPERATIONS;
+        let run = if is_heavy && matches!(method, ScanMethod::Alone(_)) { 1 } else { SCAN_RUN };
+        ScanPlan { step, method, run }
     }
 
     pub(super) fn resources(&self) -> Resources {

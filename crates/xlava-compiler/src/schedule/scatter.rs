@@ -64,7 +64,7 @@ impl ScatterPlan {
 
         let updates = &root.operands[root.operands.len() / 2 + 1..];
         let trace = Trace::new(body, updates.iter().map(|&update| (update, Unknowns::any_point(space))));
-        let is_light = cost::weight(module, body, &trace) * VECTOR <= UNROLLED_OPERATIONS;
+        let is_light = cost::weight(module, target, body, &trace) * VECTOR <= UNROLLED_OPERATIONS;
         let widest = if windows.rows_are_contiguous() && is_light { VECTOR } else { 1 };
         let vector = run_length(space.last().copied().unwrap_or(1), widest);
 

@@ -74,7 +74,8 @@ impl TransposePlan {
 
         let threads = one_subgroup(target);
         let vector = run_length(whole[last], software_run(target, body.result_shape()));
-        let height = (UNROLLED_OPERATIONS / (cost::weight(module, body, &trace) * vector)).clamp(1, threads.count);
+        let height =
+            (UNROLLED_OPERATIONS / (cost::weight(module, target, body, &trace) * vector)).clamp(1, threads.count);
         let steps = whole[axes[0]].div_ceil(height).min(MOST_SOFTWARE_STEPS);
         Some(TransposePlan { axes, inputs, threads, staging: Staging::Registers { vector, height, steps } })
     }

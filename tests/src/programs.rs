@@ -48,7 +48,7 @@ pub(crate) fn trials() -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
-fn run(file: &Path, target_for: impl Fn(&Module) -> Result<Target>) -> Result<()> {
+pub(crate) fn run(file: &Path, target_for: impl Fn(&Module) -> Result<Target>) -> Result<()> {
     let text = std::fs::read_to_string(file)?;
     let module = Module::parse(&text)?;
     let target = target_for(&module)?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::Trial;
-use xlava_compiler::{Options, compile};
+use xlava_compiler::{Options, compile, optimize};
 use xlava_executor::{Device, DeviceOptions, Executor};
 use xlava_hlo::Module;
 use xlava_program::{Program, Sequence, ThunkKind};
@@ -10,6 +10,7 @@ use xlava_target::Target;
 
 use crate::device::{self, Variant};
 use crate::inputs::Inputs;
+use crate::programs;
 
 /// A product, a reduction, a transpose, a scatter, a sort, and a loop with an update in place.
 const EMITTERS: &str = "
@@ -49,11 +50,15 @@ const EMITTERS: &str = "
     }";
 
 pub(crate) fn trials() -> Vec<Trial> {
-    vec![
+    let mut trials = vec![
         crate::trial("watchdog::a_tiny_budget_gives_the_same_bits", a_tiny_budget_gives_the_same_bits),
         crate::trial("watchdog::f64_weighs_more_on_a_gpu", f64_weighs_more_on_a_gpu),
         crate::trial("watchdog::a_long_scatter_is_cut_on_a_gpu", a_long_scatter_is_cut_on_a_gpu),
-    ]
+    ];
+    for name in ["gradient", "sliding_window"] {
+        trials.push(crate::trial(format!("watchdog::attention_in_ranges_of_keys::{name}"), move || in_ranges(name)));
+    }
+    trials
 }
 
 fn a_tiny_budget_gives_the_same_bits() -> Result<()> {
@@ -123,4 +128,22 @@ fn a_long_scatter_is_cut_on_a_gpu() -> Result<()> {
     ensure!(!loops(&short) && loops(&long), "only the long one should be a loop over chunks");
     ensure!(work(&short) < 100_000 * 100_000, "each invocation is counted as if it walked every update");
     Ok(())
+}
+
+/// Runs a program of `programs/attention` on a device whose workgroups may go through 64 keys only.
+fn in_ranges(name: &str) -> Result<()> {
+    let file = programs::path(&format!("attention/{name}.hlo"));
+    let mut target = Variant::Gpu.target()?;
+    // Nothing is then gained by cutting the keys into parts.
+    target.tuning.parallelism = 1;
+    let module = Module::parse(&std::fs::read_to_string(&file)?)?;
+    let calls = |target: &Target| {
+        let fused = optimize(&module, target, &Options::default())?.to_string();
+        anyhow::Ok(fused.matches("custom_call_target=\"xlava.attention").count())
+    };
+    let whole = calls(&target)?;
+    target.tuning.serial_steps = Some(64);
+    let cut = calls(&target)?;
+    ensure!(whole > 0 && cut >= 2 * whole, "{whole} kernels became {cut}");
+    programs::run(&file, |_| Ok(target.clone()))
 }

@@ -4,6 +4,7 @@
 //! If all that leaves it are sums along its rows or columns, each of those *sinks* becomes one kernel, which computes
 //! the scores that it needs afresh. Nothing here knows the algebra of a gradient, so any that a framework derives will do.
 
+mod key_ranges;
 mod layout;
 mod mask;
 mod region;

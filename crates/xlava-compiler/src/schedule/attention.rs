@@ -10,7 +10,7 @@ use super::gemm::RegisterLoop;
 use super::threads::exchange_rounds;
 use super::tiling::{GemmConfig, Mma, SharedLayout, Tile, VECTOR_BYTES, matrix_layout, matrix_unit, unit_size};
 use super::{Problem, Resources, Thrift, VECTOR, floor_power_of_two, on_gpu, parallelism};
-use crate::analysis::{Attention, AttentionOutput, AttentionSize, Axis};
+use crate::analysis::{Attention, AttentionOutput, AttentionSize, Axis, MASK_BLOCK};
 
 /// The results of a query that stay in registers. Wider values are shared among workgroups.
 const MOST_FEATURES: usize = 128;
@@ -49,6 +49,9 @@ const OTHER_LOOPS_AS_DEPTH: usize = 64;
 /// Keys are split until the workgroups have about this many invocations each at their disposal.
 const INVOCATIONS_PER_PART: usize = 128;
 const FEWEST_KEYS_PER_PART: usize = 64;
+
+/// A key with this many terms in its products and values takes a workgroup about as long as one wait for memory.
+const TERMS_PER_SERIAL_STEP: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum AttentionPlan {
@@ -90,6 +93,14 @@ pub(crate) fn key_parts(target: &Target, size: AttentionSize) -> usize {
     let to_fill_the_device = parallelism(target) / INVOCATIONS_PER_PART / size.batch;
     let most = to_fill_the_device.min(size.keys / FEWEST_KEYS_PER_PART);
     (2..=most).rfind(|&parts| size.keys.is_multiple_of(parts)).unwrap_or(1)
+}
+
+/// The most keys that one workgroup may go through before a watchdog could end it, in whole blocks of the mask.
+pub(crate) fn longest_walk(target: &Target, size: AttentionSize) -> usize {
+    let Some(steps) = target.tuning.serial_steps else { return usize::MAX };
+    let terms = size.products * size.depth + size.features.min(MOST_FEATURES);
+    let keys = steps as usize / terms.div_ceil(TERMS_PER_SERIAL_STEP).max(1);
+    (keys / MASK_BLOCK).max(1) * MASK_BLOCK
 }
 
 impl AttentionPlan {

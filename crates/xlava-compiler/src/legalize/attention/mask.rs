@@ -19,6 +19,7 @@ const MOST_SEARCH_DEPTH: usize = 10;
 const ROUNDING_MARGIN: usize = 2;
 
 /// The first two operands of the intrinsic.
+#[derive(Clone, Copy)]
 pub(super) struct Mask<'b> {
     pub live: Value<'b>,
     pub masked: Value<'b>,

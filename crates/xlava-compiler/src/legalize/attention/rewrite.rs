@@ -9,9 +9,9 @@ use super::layout::Label;
 use super::mask::Mask;
 use super::region::{Operand, Region, is_view};
 use super::sinks::{Sink, SinkKind};
-use super::split_keys;
+use super::{key_ranges, split_keys};
 use crate::analysis::{AttentionOutput, AttentionSize};
-use crate::schedule::attention::key_parts;
+use crate::schedule::attention::{key_parts, longest_walk};
 
 pub(super) struct Rewriter<'a, 'b> {
     pub b: &'b Builder,
@@ -54,21 +54,25 @@ impl<'b> Rewriter<'_, 'b> {
         let (size, ty) = (call.size, array.element_type());
         let figures = |ty| Shape::array(ty, [size.batch, size.queries]);
         let sums = Shape::array(ty, [size.batch, size.queries, size.features]);
-        let apply = |output, shape| call.apply(output, self.mask(&members, &call), shape);
+        let longest = longest_walk(self.target, size);
+        let apply = |output, shape| match self.mask(&members, &call) {
+            mask if size.keys <= longest => call.apply(output, mask, shape),
+            mask => key_ranges::apply(&call, output, mask, longest),
+        };
 
         let result = match sink.kind {
             SinkKind::Maximum | SinkKind::SumOfExponentials => {
                 let both = Shape::tuple([figures(ElementType::F32), figures(ElementType::F32)]);
-                apply(AttentionOutput::Statistics, both).get(usize::from(sink.kind != SinkKind::Maximum)).convert(ty)
+                apply(AttentionOutput::Statistics, both).get(usize::from(sink.kind != SinkKind::Maximum))
             }
             SinkKind::SoftmaxProduct => match key_parts(self.target, size) {
-                1 => apply(AttentionOutput::Softmax, sums),
-                parts => split_keys::attend(&call, parts).convert(ty),
+                parts if parts > 1 && size.keys / parts <= longest => split_keys::attend(&call, parts),
+                _ => apply(AttentionOutput::Softmax, sums),
             },
             SinkKind::Product => apply(AttentionOutput::Product, sums),
             SinkKind::Sum => apply(AttentionOutput::Sum, figures(ty)),
         };
-        sink.layout.restore(result, &[Label::Batch, sink.keys.other(), Label::Inner], array.dims())
+        sink.layout.restore(result.convert(ty), &[Label::Batch, sink.keys.other(), Label::Inner], array.dims())
     }
 
     pub(super) fn normalized(&self, operand: &Operand, labels: [Label; 2]) -> Value<'b> {

@@ -31,13 +31,13 @@ pub(super) fn attend<'b>(whole: &Call<'b>, parts: usize) -> Value<'b> {
         Shape::tuple([Shape::array(ElementType::F32, [size.batch, queries, features]), figures.clone(), figures]);
     let partial = call.apply(AttentionOutput::PartialSoftmax, None, shape).elements();
     let dims = [batch, parts, queries, features];
-    let spread = |x: Value<'b>| x.reshape(&dims[..3]).broadcast(dims, [0, 1, 2]);
-    join(partial[0].reshape(dims), spread(partial[1]), spread(partial[2]))
+    join(partial[0].reshape(dims), partial[1].reshape(&dims[..3]), partial[2].reshape(&dims[..3]))
 }
 
-/// The mean of `results` along axis 1, where each weighs `sums * exp(maxima)`.
-fn join<'b>(results: Value<'b>, maxima: Value<'b>, sums: Value<'b>) -> Value<'b> {
+/// The mean of `results` along axis 1, where each weighs `sums * exp(maxima)`. Those two lack the last axis.
+pub(super) fn join<'b>(results: Value<'b>, maxima: Value<'b>, sums: Value<'b>) -> Value<'b> {
     let b = results.builder();
+    let [maxima, sums] = [maxima, sums].map(|x| x.broadcast(results.dims(), [0, 1, 2]));
     let reducer = b.computation("join_softmax", vec![Shape::scalar(ElementType::F32); 6], |b, parameters| {
         let &[result_a, max_a, sum_a, result_b, max_b, sum_b] = parameters else { unreachable!("there are six") };
         let max = max_a.max(max_b);

@@ -73,6 +73,21 @@ fn a_gpu_splits_the_keys_of_a_few_queries_and_a_software_driver_stores_their_sco
 }
 
 #[test]
+fn no_workgroup_of_a_gpu_walks_over_a_million_keys() {
+    // A prime, so that no equal parts can be found.
+    const KEYS: usize = 1_000_003;
+    let target = Target::named("nvidia").unwrap();
+    for (queries, rest) in [(1, FORWARD), (KEYS, FORWARD), (KEYS, BACKWARD)] {
+        let module = module(queries, KEYS, rest);
+        let fused = optimize(&module, &target, &Options::default()).unwrap();
+        let walks = fused.computations().iter().filter_map(|body| Some(Attention::find(body)?.1.size.keys));
+        assert!(walks.max().is_some_and(|keys| keys <= 256 << 10));
+        // Nothing the size of the scores is stored.
+        assert!(compile(&module, &target, &Options::default()).unwrap().temporary_bytes() < 2000 * KEYS as u64);
+    }
+}
+
+#[test]
 fn weights_that_are_needed_whole_are_left_alone() {
     for rest in ["ROOT both = tuple(o, p)", "r = reverse(p), dimensions={0}  ROOT both = tuple(o, r)"] {
         assert_eq!(kernels(&module(128, 128, &format!("{FORWARD} {rest}")), "nvidia"), [""; 0]);

@@ -37,6 +37,11 @@ impl Extent {
         self.block.address + self.offset
     }
 
+    /// Where it starts in its block's Vulkan buffer.
+    pub(crate) fn raw_offset(&self) -> u64 {
+        self.block.start + self.offset
+    }
+
     pub(crate) fn part(&self, offset: u64, size: u64) -> Extent {
         Extent { block: self.block.clone(), offset: self.offset + offset, size }
     }

@@ -173,7 +173,8 @@ impl Device {
         }
     }
 
-    /// How many submissions the driver has been given, other than copies on a transfer queue.
+    /// How many submissions the driver has been given, other than copies on a transfer queue. Small uploads that are
+    /// batched count as one, from the first of them on.
     pub fn submissions(&self) -> u64 {
         self.queue().submitted()
     }
@@ -268,6 +269,40 @@ mod tests {
         drop_a_block();
         device.trim();
         assert_eq!((device.heap().doomed_bytes(), device.queue().poll()), (0, 2));
+    }
+
+    #[test]
+    fn on_moltenvk_the_blocks_of_a_chunk_share_one_buffer() {
+        for staged in [false, true] {
+            let options = Options::default().force_staging(staged);
+            let device = Device::open_as(&options, |it| it.properties12.driver_id = vk::DriverId::MOLTENVK).unwrap();
+            let [small, large, copy] = [64, 10_000, 10_000].map(|size| device.allocate(size).unwrap());
+            let raw = |buffer: &Buffer| buffer.extent_at(0).block.raw;
+            assert_eq!([raw(&small), raw(&large)], [raw(&copy); 2]);
+            assert_eq!(
+                large.address() - large.extent_at(0).raw_offset(),
+                copy.address() - copy.extent_at(0).raw_offset()
+            );
+
+            let (stream, mut expected) = (device.stream(), (0..250).collect::<Vec<u8>>().repeat(40));
+            stream.write(&large, &expected).unwrap();
+            stream.fill(&large.slice(3, 30).unwrap(), 0x0707_0707).unwrap();
+            stream.write(&small, &[9; 64]).unwrap();
+            stream.copy(&copy, &large).unwrap();
+            expected[3..33].fill(7);
+            assert_eq!(stream.read_to_vec(&copy).unwrap(), expected);
+            assert_eq!(stream.read_to_vec(&small).unwrap(), [9; 64]);
+
+            // A chunk that goes takes its buffer along, and the next one may get the same handle.
+            for pattern in [1, 2] {
+                let alone = device.allocate(300 << 20).unwrap().slice(299 << 20, 4).unwrap();
+                stream.fill(&alone, pattern).unwrap();
+                assert_eq!(stream.read_to_vec(&alone).unwrap(), pattern.to_le_bytes());
+                drop(alone);
+                device.trim();
+                assert!(device.memory_usage().reserved < 300 << 20);
+            }
+        }
     }
 
     #[test]

@@ -61,7 +61,7 @@ impl Event {
     /// Whether the work has ended, with success or failure.
     pub fn is_done(&self) -> bool {
         // Not by a wait, whose own failure would say nothing of the work.
-        let has_ended = |last| self.device.queue().poll() >= last || self.device.context().health().is_err();
+        let has_ended = |last| self.device.queue().has_reached(last) || self.device.context().health().is_err();
         self.progress(Duration::ZERO).is_some_and(|progress| has_ended(progress.last))
     }
 

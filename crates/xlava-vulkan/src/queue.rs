@@ -17,6 +17,9 @@ use crate::{Error, Result};
 /// How far the host may run ahead. It bounds what unfinished work holds on to.
 const IN_FLIGHT_LIMIT: u64 = 64;
 
+/// The most small copies that wait for a submission to join.
+const DEFERRED_LIMIT: usize = 32;
+
 /// How many pieces of work an error names.
 const NAMES_LIMIT: usize = 4;
 
@@ -43,13 +46,21 @@ fn describe<'a>(work: impl Iterator<Item = &'a dyn Work>) -> String {
     names.join("; ")
 }
 
+#[derive(Default)]
+struct Unfinished {
+    /// What each submission uses, oldest first.
+    in_flight: VecDeque<(u64, Box<dyn Work>)>,
+    /// Small copies that the driver has yet to be given, with what they use. Theirs is the last value.
+    deferred: Vec<(Commands, Box<dyn Send>)>,
+}
+
 pub(crate) struct Queue {
     /// Shared if one queue of the driver's stands in for two.
     raw: Arc<Mutex<vk::Queue>>,
     family: u32,
     timeline: vk::Semaphore,
-    /// What each unfinished submission uses, oldest first. The lock is held while submitting.
-    in_flight: Mutex<VecDeque<(u64, Box<dyn Work>)>>,
+    /// The lock is held while submitting.
+    unfinished: Mutex<Unfinished>,
     submitted: AtomicU64,
     /// Submissions up to this value have finished and let go of what they held.
     retired: AtomicU64,
@@ -74,7 +85,15 @@ impl Queue {
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
         // SAFETY: the device was made with timeline semaphores.
         let timeline = context.call("vkCreateSemaphore", || unsafe { context.raw.create_semaphore(&info, None) })?;
-        Ok(Self { raw, family, timeline, in_flight: Mutex::default(), submitted: 0.into(), retired: 0.into(), context })
+        Ok(Self {
+            raw,
+            family,
+            timeline,
+            unfinished: Mutex::default(),
+            submitted: 0.into(),
+            retired: 0.into(),
+            context,
+        })
     }
 
     /// Submits `commands`, and returns the timeline value that says that they have finished.
@@ -83,23 +102,60 @@ impl Queue {
     /// `holds` must own the command buffers, and everything that they use and that the device may outlive.
     pub(crate) unsafe fn submit(&self, commands: &[vk::CommandBuffer], holds: Box<dyn Work>) -> Result<u64> {
         self.wait(self.submitted().saturating_sub(IN_FLIGHT_LIMIT))?;
-        let mut in_flight = self.in_flight.lock();
-        let (value, timeline) = ([self.submitted() + 1], [self.timeline]);
-        let mut signal = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&value);
-        let info =
-            vk::SubmitInfo::default().command_buffers(commands).signal_semaphores(&timeline).push_next(&mut signal);
+        let mut unfinished = self.unfinished.lock();
+        // SAFETY: as the caller promises.
+        let submitted = unsafe { self.hand_over(&mut unfinished, Some((commands, holds))) };
+        let value = self.submitted();
+        drop(unfinished);
+        submitted.map(|()| value).map_err(|error| self.blame(error))
+    }
+
+    /// Gives the driver the deferred copies and then `next`, in one call. Each signals a value of its own, so a wait for
+    /// the copies is no wait for `next`. If the call fails, the copies stay deferred.
+    ///
+    /// # Safety
+    /// As for [`Queue::submit`].
+    unsafe fn hand_over(
+        &self,
+        unfinished: &mut Unfinished,
+        next: Option<(&[vk::CommandBuffer], Box<dyn Work>)>,
+    ) -> Result<()> {
+        let (value, timeline) = (self.submitted(), [self.timeline]);
+        let (copies_value, next_value) = ([value], [value + 1]);
+        let mut signals = [&copies_value, &next_value]
+            .map(|value| vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(value));
+        let [copies_signal, next_signal] = &mut signals;
+        let info = vk::SubmitInfo::default().signal_semaphores(&timeline);
+        let copies = Vec::from_iter(unfinished.deferred.iter().map(|(commands, _)| commands.raw));
+        let infos = [
+            info.command_buffers(&copies).push_next(copies_signal),
+            info.command_buffers(next.as_ref().map_or(&[], |(commands, _)| commands)).push_next(next_signal),
+        ];
+        let infos = &infos[usize::from(copies.is_empty())..1 + usize::from(next.is_some())];
         // SAFETY: the lock is held, and values only rise.
-        let submit = || unsafe { self.context.raw.queue_submit(*self.raw.lock(), &[info], vk::Fence::null()) };
+        let submit = || unsafe { self.context.raw.queue_submit(*self.raw.lock(), infos, vk::Fence::null()) };
         let submitted = self.context.call("vkQueueSubmit", submit);
         if let Err(Error::Driver { call, reason, kind }) = submitted {
-            let reason = format!("{reason}, for {}", describe([&*holds].into_iter()));
+            let work = next.as_ref().map_or(&Transfer(()) as &dyn Work, |(_, holds)| &**holds);
+            let reason = format!("{reason}, for {}", describe([work].into_iter()));
             return Err(Error::Driver { call, reason, kind });
         }
+
         // A submission that lost the device may still have started.
-        in_flight.push_back((value[0], holds));
-        self.submitted.store(value[0], Ordering::Release);
-        drop(in_flight);
-        submitted.map(|()| value[0]).map_err(|error| self.blame(error))
+        if !copies.is_empty() {
+            let holds = Transfer(std::mem::take(&mut unfinished.deferred));
+            unfinished.in_flight.push_back((value, Box::new(holds)));
+        }
+        if let Some((_, holds)) = next {
+            unfinished.in_flight.push_back((value + 1, holds));
+            self.submitted.store(value + 1, Ordering::Release);
+        }
+        submitted
+    }
+
+    /// Commands for one submission to this queue.
+    pub(crate) fn record(&self, record: impl FnOnce(&ash::Device, &Commands)) -> Result<Commands> {
+        Commands::record(&self.context, self.family, vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT, record)
     }
 
     /// Records commands and submits them once.
@@ -111,12 +167,53 @@ impl Queue {
         holds: impl Send + 'static,
         record: impl FnOnce(&ash::Device, &Commands),
     ) -> Result<u64> {
-        let commands =
-            Commands::record(&self.context, self.family, vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT, record)?;
+        // SAFETY: as the caller promises.
+        unsafe { self.submit_once(self.record(record)?, holds) }
+    }
+
+    /// # Safety
+    /// As for [`Queue::run`].
+    pub(crate) unsafe fn submit_once(&self, commands: Commands, holds: impl Send + 'static) -> Result<u64> {
         // SAFETY: the command buffer is held, and the caller answers for the rest.
         unsafe { self.submit(&[commands.raw], Box::new(Transfer((commands, holds)))) }
     }
 
+    /// Like [`Queue::submit_once`] for a small copy, which would cost less than its submission. It goes to the driver
+    /// with the next submission, or once somebody waits for it. Copies that are deferred in a row share one value.
+    ///
+    /// # Safety
+    /// As for [`Queue::run`].
+    pub(crate) unsafe fn defer(&self, commands: Commands, holds: impl Send + 'static) -> Result<u64> {
+        self.wait(self.submitted().saturating_sub(IN_FLIGHT_LIMIT))?;
+        if self.unfinished.lock().deferred.len() >= DEFERRED_LIMIT {
+            self.flush(self.submitted()).map_err(|error| self.blame(error))?;
+        }
+        let mut unfinished = self.unfinished.lock();
+        if unfinished.deferred.is_empty() {
+            self.submitted.fetch_add(1, Ordering::Release);
+        }
+        unfinished.deferred.push((commands, Box::new(holds)));
+        Ok(self.submitted())
+    }
+
+    /// Hands the deferred copies to the driver, if the timeline cannot reach `value` without them.
+    fn flush(&self, value: u64) -> Result<()> {
+        let mut unfinished = self.unfinished.lock();
+        if unfinished.deferred.is_empty() || value < self.submitted() {
+            return Ok(());
+        }
+        // SAFETY: there is no next submission to answer for.
+        unsafe { self.hand_over(&mut unfinished, None) }
+    }
+
+    /// Whether the timeline has come to `value`. Unlike [`Queue::poll`], asking again and again is sure to end in yes.
+    pub(crate) fn has_reached(&self, value: u64) -> bool {
+        // A failure leaves the copies deferred, and the next wait reports it.
+        let _ = self.flush(value);
+        self.poll() >= value
+    }
+
+    /// The last value that has been given out. Deferred copies have theirs already.
     pub(crate) fn submitted(&self) -> u64 {
         self.submitted.load(Ordering::Acquire)
     }
@@ -135,6 +232,7 @@ impl Queue {
         if value <= self.retired.load(Ordering::Acquire) {
             return Ok(true);
         }
+        self.flush(value)?;
         let (values, timeline) = ([value], [self.timeline]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&timeline).values(&values);
         let nanoseconds = timeout.as_nanos().try_into().unwrap_or(u64::MAX);
@@ -172,10 +270,10 @@ impl Queue {
     /// Does `action` while nothing is in flight and nothing can be submitted. Unless it is to `wait` for that, it does
     /// nothing on a busy queue.
     pub(crate) fn if_idle(&self, wait: bool, action: impl FnOnce()) {
-        let in_flight = self.in_flight.lock();
+        let unfinished = self.unfinished.lock();
         // SAFETY: the lock is held.
         let wait_idle = || unsafe { self.context.raw.queue_wait_idle(*self.raw.lock()) };
-        if in_flight.is_empty() || wait && self.context.call("vkQueueWaitIdle", wait_idle).is_ok() {
+        if unfinished.in_flight.is_empty() || wait && self.context.call("vkQueueWaitIdle", wait_idle).is_ok() {
             action();
         }
     }
@@ -183,11 +281,12 @@ impl Queue {
     /// Adds the unfinished work to a loss of the device.
     fn blame(&self, error: Error) -> Error {
         let Error::DeviceLost { call, .. } = error else { return error };
-        Error::DeviceLost { call, in_flight: describe(self.in_flight.lock().iter().map(|(_, work)| &**work)) }
+        let unfinished = self.unfinished.lock();
+        Error::DeviceLost { call, in_flight: describe(unfinished.in_flight.iter().map(|(_, work)| &**work)) }
     }
 
     fn retire(&self, value: u64) {
-        let mut in_flight = self.in_flight.lock();
+        let in_flight = &mut self.unfinished.lock().in_flight;
         if value > self.submitted() {
             // A reset can release a device's waiters by moving the counter to its greatest value.
             let _ = self.context.check::<()>("its timeline", Err(vk::Result::ERROR_DEVICE_LOST));
@@ -207,7 +306,7 @@ impl Drop for Queue {
                 self.context.raw.destroy_semaphore(self.timeline, None);
             } else {
                 // Work may still be running, so what it uses has to stay.
-                std::mem::forget((std::mem::take(self.in_flight.get_mut()), self.context.clone()));
+                std::mem::forget((std::mem::take(self.unfinished.get_mut()), self.context.clone()));
             }
         }
     }

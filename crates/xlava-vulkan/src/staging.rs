@@ -37,7 +37,8 @@ impl Ring {
             let size = piece.len() as u64;
             let (ring, offset) = self.reserve(queue, size)?;
             ring.write(offset, piece)?;
-            let region = vk::BufferCopy { src_offset: offset, dst_offset: destination.offset + done, size };
+            let region =
+                vk::BufferCopy { src_offset: ring.start + offset, dst_offset: destination.raw_offset() + done, size };
             last = self.copy(queue, (ring.raw, destination.block.raw), region, destination)?;
             done += size;
         }
@@ -53,7 +54,8 @@ impl Ring {
         for piece in data.chunks_mut((self.capacity / PIECES) as usize) {
             let size = piece.len() as u64;
             let (ring, offset) = self.reserve(queue, size)?;
-            let region = vk::BufferCopy { src_offset: source.offset + done, dst_offset: offset, size };
+            let region =
+                vk::BufferCopy { src_offset: source.raw_offset() + done, dst_offset: ring.start + offset, size };
             let submission = self.copy(queue, (source.block.raw, ring.raw), region, source)?;
             previous.replace((ring, offset, submission, piece)).map_or(Ok(()), finish)?;
             done += size;

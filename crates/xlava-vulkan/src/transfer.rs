@@ -77,7 +77,7 @@ impl Stream {
         while done < source.size() {
             let (source, destination) = (source.extent_at(done), destination.extent_at(done));
             let size = source.size.min(destination.size);
-            let region = vk::BufferCopy { src_offset: source.offset, dst_offset: destination.offset, size };
+            let region = vk::BufferCopy { src_offset: source.raw_offset(), dst_offset: destination.raw_offset(), size };
             let (from, to, holds) = (source.block.raw, destination.block.raw, (source, destination));
             // SAFETY: the ranges are this device's, held, apart and not empty.
             self.submit(move |device| unsafe {
@@ -151,9 +151,15 @@ fn upload_extent(device: &Device, last: u64, destination: &Extent, data: &[u8]) 
     } else if fits_inline(destination) && !(block.mapped && queue.poll() >= last) {
         // SAFETY: the range is held, small and made of whole words.
         unsafe {
-            queue.run(destination.clone(), |device, commands| {
-                device.cmd_update_buffer(commands.raw, block.raw, destination.offset, data);
-            })
+            let commands = queue.record(|device, commands| {
+                device.cmd_update_buffer(commands.raw, block.raw, destination.raw_offset(), data);
+            })?;
+            // In unified memory, only an upload behind unfinished work comes here.
+            if block.mapped {
+                queue.submit_once(commands, destination.clone())
+            } else {
+                queue.defer(commands, destination.clone())
+            }
         }
     } else if block.mapped {
         queue.wait(last)?;
@@ -199,15 +205,17 @@ fn is_quicker_in_line(queue: &Queue, last: u64, source: &Extent) -> bool {
 /// Vulkan fills only whole words, so the ragged ends are copied from a scratch block filled alike.
 fn fill(device: &Device, destination: Extent, pattern: u32) -> Result<u64> {
     let alignment = if device.target().quirks.fill_needs_alignment { 16 } else { 4 };
-    let (start, end) = (destination.offset, destination.offset + destination.size);
+    let (start, end) = (destination.raw_offset(), destination.raw_offset() + destination.size);
     let first = start.next_multiple_of(alignment).min(end);
     let last = (end / 4 * 4).max(first);
     let word = pattern.rotate_left(8 * (start % 4) as u32);
+    let (scratch, scratch_start) = (device.0.scratch.raw, device.0.scratch.start);
     let ends = [(start, first), (last, end)].into_iter().filter(|(from, to)| from < to);
-    let ends: Vec<_> =
-        ends.map(|(from, to)| vk::BufferCopy { src_offset: from % 4, dst_offset: from, size: to - from }).collect();
+    let ends: Vec<_> = ends
+        .map(|(from, to)| vk::BufferCopy { src_offset: scratch_start + from % 4, dst_offset: from, size: to - from })
+        .collect();
 
-    let (raw, scratch) = (destination.block.raw, device.0.scratch.raw);
+    let raw = destination.block.raw;
     // SAFETY: the destination is held, the device keeps its scratch block, and the filled ranges are whole words.
     unsafe {
         device.queue().run(destination, |device, commands| {
@@ -215,7 +223,7 @@ fn fill(device: &Device, destination: Extent, pattern: u32) -> Result<u64> {
                 device.cmd_fill_buffer(commands.raw, raw, first, last - first, word);
             }
             if !ends.is_empty() {
-                device.cmd_fill_buffer(commands.raw, scratch, 0, 32, word);
+                device.cmd_fill_buffer(commands.raw, scratch, scratch_start, 32, word);
                 commands.barrier(vk::PipelineStageFlags::TRANSFER, vk::AccessFlags::TRANSFER_READ);
                 device.cmd_copy_buffer(commands.raw, scratch, raw, &ends);
             }

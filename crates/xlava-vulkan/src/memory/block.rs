@@ -1,4 +1,4 @@
-//! A Vulkan buffer with memory behind it.
+//! A piece of memory, and the Vulkan buffer through which commands reach it.
 
 use std::sync::Arc;
 
@@ -13,7 +13,11 @@ use crate::Result;
 pub(crate) const ALIGNMENT: u64 = 256;
 
 pub(crate) struct Block {
+    /// The block's own buffer, or the one that spans its chunk.
     pub(crate) raw: vk::Buffer,
+    pub(super) owns_raw: bool,
+    /// Where the block starts in `raw`, which commands must add to their offsets.
+    pub(crate) start: u64,
     pub(crate) size: u64,
     pub(crate) address: u64,
     /// Whether `write` and `read` may be used.
@@ -73,7 +77,8 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
+        let own_buffer = if self.owns_raw { self.raw } else { vk::Buffer::null() };
         // SAFETY: each submission holds the blocks that it uses, so none is left that does.
-        unsafe { self.heap.release(self.raw, std::mem::take(&mut self.allocation)) };
+        unsafe { self.heap.release(own_buffer, std::mem::take(&mut self.allocation)) };
     }
 }

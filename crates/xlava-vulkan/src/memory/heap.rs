@@ -1,5 +1,6 @@
 //! Makes and destroys blocks.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ash::vk;
@@ -21,7 +22,15 @@ pub(crate) struct Heap {
     obeys_the_driver: bool,
     /// Blocks that are gone but for the driver, which can destroy them only with the queue idle.
     doomed: Mutex<Vec<(vk::Buffer, Allocation)>>,
+    /// Where every submission pays for each live buffer, one spans each chunk and serves all its blocks.
+    chunk_buffers: Mutex<HashMap<vk::DeviceMemory, BoundBuffer>>,
     pub(crate) context: Arc<Context>,
+}
+
+#[derive(Clone, Copy)]
+struct BoundBuffer {
+    raw: vk::Buffer,
+    address: u64,
 }
 
 fn allocator_error(error: AllocationError) -> Error {
@@ -52,6 +61,7 @@ impl Heap {
             force_staging: options.force_staging || options.force_transfer_queue,
             obeys_the_driver: options.memory_limit.is_none() && physical.report.kind() != DeviceKind::Software,
             doomed: Mutex::default(),
+            chunk_buffers: Mutex::default(),
             context,
         }))
     }
@@ -62,18 +72,12 @@ impl Heap {
     }
 
     pub(crate) fn allocate(self: &Arc<Self>, size: u64, purpose: Purpose) -> Result<Block> {
-        use vk::BufferUsageFlags as Usage;
-        let context = &self.context;
         let size = size.max(1).next_multiple_of(ALIGNMENT);
-        let usage = Usage::STORAGE_BUFFER | Usage::SHADER_DEVICE_ADDRESS | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
-        let mut info = vk::BufferCreateInfo::default().size(size).usage(usage);
-        if context.families.len() > 1 {
-            info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&context.families);
-        }
-        // SAFETY: the size is not zero, and device addresses are enabled.
-        let raw = context.call("vkCreateBuffer", || unsafe { context.raw.create_buffer(&info, None) })?;
+        let (raw, requirements) = self.create_buffer(size)?;
         let mut block = Block {
             raw,
+            owns_raw: true,
+            start: 0,
             size,
             address: 0,
             mapped: false,
@@ -83,19 +87,67 @@ impl Heap {
             heap: self.clone(),
         };
 
-        // SAFETY: the buffer was just made.
-        let requirements = unsafe { context.raw.get_buffer_memory_requirements(raw) };
         block.allocation = self.place(requirements, purpose)?;
         let flags = block.allocation.memory_properties();
         block.mapped = purpose != Purpose::Data || placement::is_unified(flags) && !self.force_staging;
         block.coherent = flags.contains(vk::MemoryPropertyFlags::HOST_COHERENT) && !self.force_staging;
-        // SAFETY: the allocation meets the buffer's requirements and is bound to nothing else.
-        unsafe {
-            let (memory, offset) = (block.allocation.memory(), block.allocation.offset());
-            context.call("vkBindBufferMemory", || context.raw.bind_buffer_memory(raw, memory, offset))?;
-            block.address = context.raw.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(raw));
+
+        // SAFETY: the handle is used only to find the chunk's buffer, or to bind the block's own.
+        let (memory, offset) = (unsafe { block.allocation.memory() }, block.allocation.offset());
+        let chunk_buffer = self.chunk_buffers.lock().get(&memory).copied();
+        if let Some(chunk_buffer) = chunk_buffer {
+            // SAFETY: the buffer has only told its requirements, and has no memory.
+            unsafe { self.context.raw.destroy_buffer(raw, None) };
+            block.raw = chunk_buffer.raw;
+            block.owns_raw = false;
+            block.start = offset;
+            block.address = chunk_buffer.address + offset;
+        } else {
+            // SAFETY: the allocation meets the buffer's requirements.
+            block.address = unsafe { self.bind(raw, memory, offset)?.address };
         }
         Ok(block)
+    }
+
+    /// `size` is not zero.
+    fn create_buffer(&self, size: u64) -> Result<(vk::Buffer, vk::MemoryRequirements)> {
+        use vk::BufferUsageFlags as Usage;
+        let context = &self.context;
+        let usage = Usage::STORAGE_BUFFER | Usage::SHADER_DEVICE_ADDRESS | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let mut info = vk::BufferCreateInfo::default().size(size).usage(usage);
+        if context.families.len() > 1 {
+            info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&context.families);
+        }
+        // SAFETY: the size is not zero, and device addresses are enabled.
+        unsafe {
+            let raw = context.call("vkCreateBuffer", || context.raw.create_buffer(&info, None))?;
+            Ok((raw, context.raw.get_buffer_memory_requirements(raw)))
+        }
+    }
+
+    /// # Safety
+    /// The buffer must have no memory yet, and this must meet its requirements.
+    unsafe fn bind(&self, raw: vk::Buffer, memory: vk::DeviceMemory, offset: u64) -> Result<BoundBuffer> {
+        let context = &self.context;
+        // SAFETY: as the caller promises.
+        unsafe {
+            context.call("vkBindBufferMemory", || context.raw.bind_buffer_memory(raw, memory, offset))?;
+            let address = context.raw.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(raw));
+            Ok(BoundBuffer { raw, address })
+        }
+    }
+
+    /// Gives a new chunk of `size` bytes a buffer that spans it. If the driver will not, each block has its own.
+    fn span(&self, chunk: vk::DeviceMemory, size: u64) {
+        let Ok((raw, requirements)) = self.create_buffer(size) else { return };
+        // SAFETY: the buffer is new and fits, and buffers of one usage all accept the same memory types.
+        let bound = (requirements.size <= size).then(|| unsafe { self.bind(raw, chunk, 0) });
+        if let Some(Ok(buffer)) = bound {
+            self.chunk_buffers.lock().insert(chunk, buffer);
+        } else {
+            // SAFETY: nothing has used the buffer.
+            unsafe { self.context.raw.destroy_buffer(raw, None) };
+        }
     }
 
     fn place(&self, requirements: vk::MemoryRequirements, purpose: Purpose) -> Result<Allocation> {
@@ -127,6 +179,10 @@ impl Heap {
             allocator.free(allocation).map_err(allocator_error)?;
             return Err(allocator_error(AllocationError::OutOfMemory));
         }
+        if took_a_chunk && self.context.target.quirks.frees_need_idle_queue {
+            // SAFETY: the chunk is new, and its buffer goes when it does.
+            self.span(unsafe { allocation.memory() }, allocator.capacity() - reserved);
+        }
         Ok(allocation)
     }
 
@@ -137,7 +193,7 @@ impl Heap {
         physical.current_budget(&self.context.instance.raw).is_overdrawn(heap as usize)
     }
 
-    /// Destroys a block, now or as soon as the driver allows.
+    /// Destroys a block, now or as soon as the driver allows. `buffer` is null if the block has none of its own.
     ///
     /// # Safety
     /// No unfinished work may use the buffer.
@@ -170,8 +226,17 @@ impl Heap {
     unsafe fn destroy(&self, buffer: vk::Buffer, allocation: Allocation) {
         // SAFETY: as the caller promises.
         unsafe { self.context.raw.destroy_buffer(buffer, None) };
-        if let Err(error) = self.allocator.lock().free(allocation) {
+        let mut allocator = self.allocator.lock();
+        // SAFETY: the handle serves only as a key.
+        let (chunk, reserved) = (unsafe { allocation.memory() }, allocator.capacity());
+        if let Err(error) = allocator.free(allocation) {
             tracing::error!(%error, "device memory could not be freed");
+        }
+        if allocator.capacity() < reserved
+            && let Some(chunk_buffer) = self.chunk_buffers.lock().remove(&chunk)
+        {
+            // SAFETY: the last block of its chunk has gone.
+            unsafe { self.context.raw.destroy_buffer(chunk_buffer.raw, None) };
         }
     }
 }
@@ -179,6 +244,11 @@ impl Heap {
 impl Drop for Heap {
     fn drop(&mut self) {
         // SAFETY: the device holds its heap until its work has finished.
-        unsafe { self.destroy_doomed() };
+        unsafe {
+            self.destroy_doomed();
+            for chunk_buffer in self.chunk_buffers.get_mut().values() {
+                self.context.raw.destroy_buffer(chunk_buffer.raw, None);
+            }
+        }
     }
 }

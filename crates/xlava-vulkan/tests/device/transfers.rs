@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
 use xlava_vulkan::{Error, ErrorKind, Fault, Options};
@@ -85,6 +85,44 @@ fn a_transfer_queue_takes_copies_past_unrelated_work_but_not_past_their_own_stre
     busy.write(&unrelated, &data).unwrap();
     assert_eq!(device.submissions(), 2);
     assert_eq!(busy.read_to_vec(&unrelated).unwrap(), data);
+}
+
+#[test]
+fn small_uploads_to_a_card_share_a_call_into_the_driver_with_the_next_work() {
+    let (calls, is_full) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+    let (counter, plan) = (Arc::clone(&calls), Arc::clone(&is_full));
+    let device = open(Options::default().force_staging(true).inject_faults(move |call| {
+        let is_submission = call == "vkQueueSubmit";
+        counter.fetch_add(usize::from(is_submission), Ordering::Relaxed);
+        (is_submission && plan.load(Ordering::Relaxed)).then_some(Fault::OutOfMemory)
+    }));
+    let buffer = device.allocate(400).unwrap();
+    let upload = |word: u8| {
+        let stream = device.stream();
+        stream.write(&buffer.slice(4 * u64::from(word), 4).unwrap(), &[word; 4]).unwrap();
+        stream.record()
+    };
+
+    // Three full batches, and the rest with the download.
+    let stream = device.stream();
+    (0..100).for_each(|word| stream.wait(&upload(word)).unwrap());
+    assert_eq!(stream.read_to_vec(&buffer).unwrap(), Vec::from_iter((0..100).flat_map(|word| [word; 4])));
+    assert_eq!(calls.load(Ordering::Relaxed), 4);
+
+    // With no next work, asking is enough.
+    let uploaded = upload(0);
+    while !uploaded.is_done() {
+        std::thread::yield_now();
+    }
+
+    // A submission that fails loses no upload.
+    stream.fill(&buffer, 0).unwrap();
+    let uploaded = upload(1);
+    is_full.store(true, Ordering::Relaxed);
+    assert_eq!(uploaded.wait().unwrap_err().kind(), ErrorKind::ResourceExhausted);
+    is_full.store(false, Ordering::Relaxed);
+    uploaded.wait().unwrap();
+    assert_eq!(stream.read_to_vec(&buffer).unwrap()[3..9], [0, 1, 1, 1, 1, 0]);
 }
 
 #[test]

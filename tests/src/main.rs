@@ -9,6 +9,7 @@
 
 mod device;
 mod elementwise;
+mod factorisations;
 mod inputs;
 mod metal;
 mod paging;
@@ -31,6 +32,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         sizes::trials(),
         paging::trials(),
         sums::trials(),
+        factorisations::trials(),
         elementwise::trials(),
         soft_float::trials(),
         plans::trials(),

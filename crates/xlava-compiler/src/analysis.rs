@@ -9,6 +9,7 @@ mod gemm;
 mod indexing;
 mod intrinsic;
 mod reduction;
+mod routine;
 mod scatter;
 mod taps;
 mod trace;
@@ -23,6 +24,7 @@ pub(crate) use self::indexing::{
 };
 pub(crate) use self::intrinsic::{Intrinsic, IntrinsicKind};
 pub(crate) use self::reduction::{Method, Reduction, adds_floats, operator};
+pub(crate) use self::routine::{Blocking, MAX_SWEEPS, RELATIVE_SWEEPS, Routine, RoutineKind, Signature, Triangle};
 pub(crate) use self::scatter::ScatterWindows;
 pub(crate) use self::taps::{Taps, gcd};
 pub(crate) use self::trace::{Need, Trace, Unknowns, axes_of, keeps_each_element};

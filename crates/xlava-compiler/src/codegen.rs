@@ -13,6 +13,7 @@ mod lanes;
 mod loops;
 pub(crate) mod merged;
 mod reduce;
+pub(crate) mod routine;
 mod scan;
 mod scatter;
 mod sort;
@@ -95,6 +96,7 @@ impl<'m> Job<'m> {
             KernelPlan::Gemm(plan) => gemm::emit(&elemental, plan),
             KernelPlan::Gemv(plan) => gemv::emit(&elemental, plan),
             KernelPlan::Attention(plan) => attention::emit(&elemental, plan),
+            KernelPlan::Routine(plan) => routine::emit(k, plan),
             KernelPlan::Scatter(plan) => scatter::emit(&elemental, plan),
             KernelPlan::Sort(plan) => sort::emit(&elemental, plan),
             KernelPlan::Scan(plan) => scan::emit(&elemental, plan),

@@ -21,5 +21,5 @@ pub(crate) use accumulators::run as accumulate_in_place;
 pub(crate) use canonicalize::canonicalize;
 pub(crate) use dot_algorithms::expand_dot_algorithms;
 pub(crate) use excess_precision::ExcessPrecision;
-pub(crate) use expand::{inline, run as expand};
+pub(crate) use expand::{Routines, inline, run as expand};
 pub(crate) use optimize::{normalize, optimize};

@@ -3,7 +3,7 @@
 use xlava_hlo::Module;
 use xlava_target::Target;
 
-use crate::{Error, Options, fusion, legalize, passes};
+use crate::{Error, Options, codegen, fusion, legalize, passes, schedule};
 
 struct Pass {
     name: &'static str,
@@ -12,10 +12,10 @@ struct Pass {
 
 const PASSES: &[Pass] = &[
     Pass { name: "canonicalize", run: |module, _, _| passes::canonicalize(module) },
-    Pass { name: "expand", run: |module, _, _| passes::expand(module) },
+    Pass { name: "refuse-intrinsics", run: |module, _, _| legalize::refuse_intrinsics(module) },
+    Pass { name: "expand", run: expand },
     Pass { name: "dot-algorithms", run: |module, _, _| passes::expand_dot_algorithms(module) },
     Pass { name: "simplify", run: simplify },
-    Pass { name: "refuse-intrinsics", run: |module, _, _| legalize::refuse_intrinsics(module) },
     Pass { name: "flash-attention", run: flash_attention },
     Pass { name: "split-reductions", run: |module, target, _| legalize::split_reductions(module, target) },
     Pass { name: "pack-operands", run: pack_operands },
@@ -41,6 +41,11 @@ pub(crate) fn run(
         }
     }
     Ok(module)
+}
+
+fn expand(module: &mut Module, target: &Target, _: &Options) -> Result<(), Error> {
+    let suits = |routine| codegen::routine::suits(routine, target);
+    passes::expand(module, passes::Routines { suits: &suits, looks_left: schedule::routine::looks_left(target) })
 }
 
 fn simplify(module: &mut Module, _: &Target, options: &Options) -> Result<(), Error> {

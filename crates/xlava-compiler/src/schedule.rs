@@ -10,6 +10,7 @@ pub(crate) mod gemv;
 pub(crate) mod loops;
 pub(crate) mod packing;
 pub(crate) mod reduce;
+pub(crate) mod routine;
 pub(crate) mod scan;
 pub(crate) mod scatter;
 pub(crate) mod sort;
@@ -29,12 +30,13 @@ use self::gemm::GemmPlan;
 use self::gemv::GemvPlan;
 use self::loops::{Extent, LoopPlan};
 use self::reduce::ReducePlan;
+use self::routine::RoutinePlan;
 use self::scan::ScanPlan;
 use self::scatter::ScatterPlan;
 use self::sort::SortPlan;
 pub(crate) use self::threads::{Distribution, LARGEST_RADIX, UNROLLED_OPERATIONS, VECTOR, run_length};
 use self::transpose::TransposePlan;
-use crate::analysis::{Attention, Gemm, Intrinsic, IntrinsicKind};
+use crate::analysis::{Attention, Gemm, Intrinsic, IntrinsicKind, Routine};
 
 /// A fusion, and the device to plan it for.
 #[derive(Clone, Copy)]
@@ -63,6 +65,7 @@ pub(crate) enum KernelPlan {
     Gemm(GemmPlan),
     Gemv(GemvPlan),
     Attention(AttentionPlan),
+    Routine(RoutinePlan),
     Scatter(ScatterPlan),
     Sort(SortPlan),
     Scan(ScanPlan),
@@ -101,6 +104,9 @@ impl KernelPlan {
                 IntrinsicKind::Scan | IntrinsicKind::ReverseScan => Self::Scan(ScanPlan::new(problem, intrinsic)),
                 IntrinsicKind::SortBlocks | IntrinsicKind::MergeBlocks => Self::Sort(SortPlan::new(problem, intrinsic)),
             };
+        }
+        if let Some(routine) = Routine::of(&root.op) {
+            return Self::Routine(RoutinePlan::new(routine, problem.target));
         }
         if problem.kind == FusionKind::Custom
             && let Some((_, attention)) = Attention::find(problem.body)
@@ -144,6 +150,8 @@ impl KernelPlan {
         let others: Vec<_> = match &default {
             Self::Loop(plan) => plan.alternatives(problem).into_iter().map(Self::Loop).collect(),
             Self::Reduce(plan) => plan.alternatives(problem).into_iter().map(Self::Reduce).collect(),
+            // Its panels are as wide as just this plan allows.
+            Self::Routine(_) => Vec::new(),
             Self::Gemm(_) => gemm_plans().collect(),
             Self::Gemv(_) => {
                 let own = GemvPlan::alternatives(&gemm(), problem.target).into_iter().map(Self::Gemv);
@@ -185,6 +193,7 @@ impl KernelPlan {
             Self::Gemm(plan) => plan.resources(),
             Self::Gemv(plan) => plan.resources(),
             Self::Attention(plan) => plan.resources(),
+            Self::Routine(plan) => plan.resources(),
             Self::Scatter(plan) => plan.distribution.resources(),
             Self::Sort(plan) => plan.resources(),
             Self::Scan(plan) => plan.resources(),
@@ -201,6 +210,7 @@ impl fmt::Display for KernelPlan {
             Self::Gemm(plan) => plan.fmt(f),
             Self::Gemv(plan) => plan.fmt(f),
             Self::Attention(plan) => plan.fmt(f),
+            Self::Routine(plan) => plan.fmt(f),
             Self::Scatter(plan) => plan.fmt(f),
             Self::Sort(plan) => plan.fmt(f),
             Self::Scan(plan) => plan.fmt(f),

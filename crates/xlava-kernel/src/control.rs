@@ -114,6 +114,13 @@ impl Kernel {
         form.expect("the first arm was built").with_values(results)
     }
 
+    /// Runs `body` in a block of its own. None of its loads is moved before the block, or shared with a later one.
+    pub fn scope<'k, T: Bundle<'k>>(&'k self, body: impl FnOnce() -> T) -> T {
+        let form = std::cell::OnceCell::new();
+        let zeros = || form.get().map(|form: &T| form.map_values(&mut |value| self.constant_bits(value.ty, 0)));
+        self.either(self.boolean(true), || form.get_or_init(body).clone(), || zeros().expect("the body was built"))
+    }
+
     /// Runs `then` where `condition` holds.
     pub fn when<'k>(&'k self, condition: Value<'k>, then: impl FnOnce()) {
         self.branch(condition, then, || ());

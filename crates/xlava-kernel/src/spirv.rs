@@ -32,7 +32,7 @@ pub struct Shader {
     pub work: u64,
     /// The invocations in a workgroup.
     pub threads: usize,
-    /// Whether they pass values through shared memory.
+    /// Whether they pass values through shared memory, or through their arguments.
     pub cooperates: bool,
     /// The bytes of shared memory.
     pub shared_bytes: u64,
@@ -98,7 +98,7 @@ impl Kernel {
             subgroup_size: grid.subgroup_size,
             work,
             threads: grid.threads as usize,
-            cooperates: shared_bytes > 0,
+            cooperates: shared_bytes > 0 || state.function.coherent,
             shared_bytes,
             iterations: self.iterations.get(),
         })

@@ -99,6 +99,8 @@ impl Unknowns {
                     needs.push(Need { times, ..Need::once(operand, self.fresh_point(whole)) });
                 }
             }
+            // It goes over its operands many times, so they must be stored.
+            op if super::Routine::of(op).is_some() => return None,
             // These are computed whole, and read each element of an operand once, or an index once for each update.
             Op::Scatter { .. } | Op::CustomCall(_) => {
                 let size = |operand: &InstructionId| count(dims(&body[*operand].shape)) as f64;

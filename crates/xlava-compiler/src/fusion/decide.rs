@@ -10,6 +10,7 @@ use xlava_kernel::Index;
 use xlava_target::Target;
 
 use super::cost::{self, Producer, Tree};
+use crate::analysis::Routine;
 use crate::analysis::cost::{is_soft_float, operations};
 use crate::analysis::{
     Attention, Method, Need, Point, Reduction, Unknowns, axes_of, count, dims, keeps_each_element, pick,
@@ -43,6 +44,7 @@ pub(super) enum Role {
 pub(super) fn role(body: &Computation, it: &Instruction) -> Role {
     match &it.op {
         op if matches!(op, Op::Scatter { .. }) || Intrinsic::of(op).is_some() => Role::Root,
+        op if Routine::of(op).is_some() => Role::Root,
         // Attention with one result may have an epilogue, as a GEMM does.
         op if AttentionOutput::of(op).is_some() => {
             if it.shape.is_tuple() {
@@ -76,7 +78,7 @@ pub(super) fn updated_operands(it: &Instruction) -> usize {
     match it.op {
         Op::DynamicUpdateSlice => 1,
         Op::Scatter { .. } => it.operands.len() / 2,
-        _ => 0,
+        _ => Routine::of(&it.op).map_or(0, |routine| routine.signature().updated.len()),
     }
 }
 

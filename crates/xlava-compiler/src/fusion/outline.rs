@@ -7,7 +7,7 @@ use xlava_hlo::{
 use xlava_shape::{Shape, ShapeIndex};
 
 use super::decide::{Placement, method, updated_operands};
-use crate::analysis::{AttentionOutput, Method};
+use crate::analysis::{AttentionOutput, Method, Routine};
 
 /// The computation that replaces `body`. The fusions' own computations are added to `module`.
 pub(super) fn apply(module: &mut Module, body: &Computation, placements: &InstructionMap<Placement>) -> Computation {
@@ -31,7 +31,7 @@ pub(super) fn apply(module: &mut Module, body: &Computation, placements: &Instru
 /// The order depends only on how they are connected, so that equal layers of a model get equal fusions, and one kernel.
 fn members(body: &Computation, placements: &InstructionMap<Placement>, root: InstructionId) -> Vec<InstructionId> {
     let (mut members, mut seen) = (Vec::new(), FxHashSet::default());
-    let mut path = vec![(root, body[root].operands[updated_operands(&body[root])..].iter())];
+    let mut path = vec![(root, body[root].operands[direct_operands(&body[root])..].iter())];
     while let Some((id, operands)) = path.last_mut() {
         let is_member = |id: InstructionId| placements[id].is_copied() || placements[id].host == Some(root);
         match operands.find(|&&operand| is_member(operand) && seen.insert(operand)) {
@@ -61,7 +61,8 @@ fn fusion(
         operands.push(id);
         fused.push(Instruction::new(Op::Parameter(operands.len() - 1), [], body[id].shape.clone()))
     };
-    let targets: Vec<_> = body[root].operands[..in_place].iter().map(|&id| parameter(&mut fused, id)).collect();
+    let targets: Vec<_> =
+        body[root].operands[..direct_operands(&body[root])].iter().map(|&id| parameter(&mut fused, id)).collect();
     let mut moved = FxHashMap::default();
     for &id in &members {
         let mut new = body[id].clone();
@@ -95,4 +96,9 @@ fn fusion(
     // Profiles and errors name a fusion after the operation that dominates it.
     let origin = &body[hero.unwrap_or(root)];
     (Instruction::new(Op::Fusion(Box::new(fusion)), operands, shape).named_after(origin), results)
+}
+
+/// How many of its first operands `it` needs as the fusion's first parameters. A routine finds all by their positions.
+fn direct_operands(it: &Instruction) -> usize {
+    if Routine::of(&it.op).is_some() { it.operands.len() } else { updated_operands(it) }
 }

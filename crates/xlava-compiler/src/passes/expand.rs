@@ -8,6 +8,7 @@ mod fft;
 mod map;
 mod matrix;
 mod rng;
+mod routines;
 mod select_and_scatter;
 #[cfg(test)]
 mod tests;
@@ -19,23 +20,24 @@ use xlava_hlo::{Builder, Collective, Instruction, Module, Op, Value};
 use xlava_shape::{ElementType, Shape};
 
 pub(crate) use self::map::inline;
+pub(crate) use self::routines::Routines;
 use crate::Error;
 
 /// Takes a canonical module, and leaves it canonical but for tuples that are made only to be taken apart.
-pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
-    expand_all(module)?;
+pub(crate) fn run(module: &mut Module, routines: Routines) -> Result<(), Error> {
+    expand_all(module, routines)?;
     if rng::to_bit_generators(module)? {
         crate::passes::canonicalize(module)?;
-        expand_all(module)?;
+        expand_all(module, routines)?;
     }
     Ok(())
 }
 
-fn expand_all(module: &mut Module) -> Result<(), Error> {
+fn expand_all(module: &mut Module, routines: Routines) -> Result<(), Error> {
     // Callees come first, since an expansion may copy one.
     for id in module.post_order() {
         if module[id].instructions().iter().any(|it| is_composite(&it.op) || matches!(it.op, Op::Convolution(_))) {
-            module.rewrite(id, expand)?;
+            module.rewrite(id, |b, old, x| expand(routines, b, old, x))?;
         }
     }
     Ok(())
@@ -49,7 +51,7 @@ fn is_composite(op: &Op) -> bool {
         || matches!(op, CustomCall(call) if call.is_annotation() || factorisations::is_target(call))
 }
 
-fn expand<'b>(b: &'b Builder, old: &Instruction, x: &[Value<'b>]) -> Option<Value<'b>> {
+fn expand<'b>(routines: Routines, b: &'b Builder, old: &Instruction, x: &[Value<'b>]) -> Option<Value<'b>> {
     let zeros = |shape: &Shape| shape.arrays().map(|it| b.full(it.element_type(), it.dims(), 0)).collect();
     let results = match &old.op {
         Op::Cholesky { .. } | Op::TriangularSolve(_) | Op::Fft { .. } | Op::Map(_) if old.array().is_empty() => {
@@ -58,8 +60,8 @@ fn expand<'b>(b: &'b Builder, old: &Instruction, x: &[Value<'b>]) -> Option<Valu
         Op::BatchNormTraining(options) => batch_norm::training(*options, x),
         Op::BatchNormInference(options) => batch_norm::inference(*options, x),
         Op::BatchNormGrad(options) => batch_norm::gradient(*options, x),
-        Op::Cholesky { lower } => vec![cholesky::expand(x[0], *lower)],
-        Op::TriangularSolve(options) => vec![triangular_solve::expand(*options, x[0], x[1])],
+        Op::Cholesky { lower } => vec![cholesky::expand(routines, x[0], *lower)],
+        Op::TriangularSolve(options) => vec![triangular_solve::expand(routines, *options, x[0], x[1])],
         Op::Fft { kind, lengths } => vec![fft::expand(*kind, lengths, x[0])],
         Op::Map(function) => vec![map::expand(*function, x, old.array())],
         Op::RngBitGenerator(algorithm) => bit_generator::expand(*algorithm, x[0], old.shape.arrays().last()?),
@@ -72,7 +74,9 @@ fn expand<'b>(b: &'b Builder, old: &Instruction, x: &[Value<'b>]) -> Option<Valu
         // The only replica has only itself to exchange with.
         Op::Collective(_) => x.to_vec(),
         Op::CustomCall(call) if call.is_annotation() => x.to_vec(),
-        Op::CustomCall(call) if factorisations::is_target(call) => factorisations::expand(b, call, x, &old.shape),
+        Op::CustomCall(call) if factorisations::is_target(call) => {
+            factorisations::expand(routines, b, call, x, &old.shape)
+        }
         _ => return None,
     };
     Some(match results[..] {

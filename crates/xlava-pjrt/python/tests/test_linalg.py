@@ -95,7 +95,6 @@ def right_sides(a, count=3):
     return (wide(a) @ gaussian(a.shape[-1], count, a.dtype, 3)).astype(a.dtype)
 
 
-# From 64 right-hand sides, substitution goes by rows.
 @pytest.mark.parametrize(("n", "count", "dtype"), [(32, 3, np.float32), (33, 64, np.float32), (65, 3, np.complex64)])
 def test_triangular_solves_have_a_small_residual_in_every_element(n, count, dtype):
     kinds, a = positive_definite(n, dtype)
@@ -181,7 +180,7 @@ def singular_values(a):
     return values[::2] * work[0] / work[1]
 
 
-@pytest.mark.parametrize(("m", "n", "dtype"), [(34, 33, np.float32), (7, 20, np.complex64)])
+@pytest.mark.parametrize(("m", "n", "dtype"), [(34, 33, np.float32), (7, 20, np.complex64), (16, 16, np.float32)])
 def test_svd(m, n, dtype):
     kinds, a = general(m, n, dtype)
     u, s, vt = jnp.linalg.svd(a, full_matrices=False)
@@ -192,3 +191,71 @@ def test_svd(m, n, dtype):
     for graded in (kinds.index("graded rows"), kinds.index("graded columns")):
         tolerance = THRESHOLD * max(m, n) * np.finfo(dtype).eps
         np.testing.assert_allclose(np.asarray(s)[graded], singular_values(a[graded]), rtol=tolerance)
+
+
+def without_grading(kinds, a):
+    """A batch with no graded matrix is reduced to tridiagonal form. Any other goes to Jacobi's method."""
+    kept = [number for number, kind in enumerate(kinds) if "graded" not in kind]
+    return [kinds[number] for number in kept], a[kept]
+
+
+def hard_to_divide(n, dtype):
+    """Matrices whose halves share eigenvalues, or whose eigenvectors vanish where the halves meet."""
+    q, eps = orthonormal(n, n, dtype, 1), np.finfo(dtype).eps
+    neighbours, steps = np.eye(n, k=1) + np.eye(n, k=-1), np.arange(n)
+    kinds = {
+        "identity": np.eye(n),
+        "second difference": 2 * np.eye(n) - neighbours,
+        "Wilkinson": np.diag(np.abs(steps - n // 2)) + neighbours,
+        "barely coupled": np.eye(n) + eps * neighbours,
+        "glued": np.diag(steps % 5 + 1) + neighbours * np.where(np.maximum.outer(steps, steps) % 5, 1, eps**0.5),
+        "two clusters": q * (steps % 2 * 2 - 1 + eps * steps) @ adjoint(q),
+        "repeated": q * (steps // 8) @ adjoint(q),
+    }
+    return list(kinds), hermitian(np.stack(list(kinds.values())).astype(dtype))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(35, np.complex64), (70, np.float32), (20, np.float64)])
+def test_eigh_by_reduction(n, dtype):
+    (kinds, a), (more_kinds, more) = without_grading(*general(n, n, dtype)), hard_to_divide(n, dtype)
+    kinds, a = kinds + more_kinds, np.concatenate([hermitian(a), more])
+    with jax.enable_x64(dtype == np.float64):
+        w, v = map(np.asarray, jnp.linalg.eigh(a))
+    assert_small(kinds, norm(wide(a) @ wide(v) - wide(v) * wide(w)[:, None]), norm(wide(a)), a)
+    assert_orthonormal(kinds, v)
+    assert (np.diff(w) >= 0).all()
+    np.testing.assert_array_equal(w[kinds.index("identity")], 1)
+    np.testing.assert_array_equal(v[kinds.index("identity")], np.eye(n))
+
+
+@pytest.mark.parametrize(("m", "n", "dtype"), [(37, 37, np.float32), (18, 75, np.complex64)])
+def test_svd_by_reduction(m, n, dtype):
+    kinds, a = without_grading(*general(m, n, dtype))
+    if m == n:
+        more_kinds, more = hard_to_divide(n, dtype)
+        kinds, a = kinds + more_kinds, np.concatenate([a, more])
+    u, s, vt = map(np.asarray, jnp.linalg.svd(a))
+    assert_small(kinds, norm(wide(u) * wide(s)[:, None] @ wide(vt[:, :m]) - a), norm(wide(a)), a)
+    assert_orthonormal(kinds, u)
+    assert_orthonormal(kinds, vt)
+    assert (np.diff(s) <= 0).all() and (s >= 0).all()
+
+
+@pytest.mark.parametrize("n", [3, 20])
+def test_a_matrix_that_is_not_finite_spares_its_batch(n):
+    a = hermitian(np.stack([gaussian(n, n, np.float32)] * 3)).astype(np.float32)
+    a[0, 1, 1], a[2, 2, 2] = np.inf, np.nan
+    w, s = map(np.asarray, jax.jit(lambda a: (jnp.linalg.eigvalsh(a), jnp.linalg.svdvals(a)))(a))
+    assert np.isnan(w[::2]).all() and np.isnan(s[::2]).all()
+    np.testing.assert_allclose(w[1], np.linalg.eigvalsh(a[1]), atol=1e-5)
+    np.testing.assert_allclose(s[1], np.linalg.svdvals(a[1]), atol=1e-5)
+
+
+@pytest.mark.parametrize(("m", "n", "dtype"), [(3, 5, np.complex64), (35, 70, np.float32), (70, 35, np.float32)])
+def test_lu_and_qr_of_matrices_that_are_not_square(m, n, dtype):
+    (kinds, a), k = general(m, n, dtype), min(m, n)
+    (lu, _, order), (q, r) = jax.jit(lambda a: (jax.lax.linalg.lu(a), jnp.linalg.qr(a, mode="complete")))(a)
+    product = (np.tril(wide(lu), -1) + np.eye(m, n))[..., :k] @ np.triu(wide(lu))[:, :k]
+    assert_small(kinds, norm(product - np.take_along_axis(a, np.asarray(order)[..., None], 1)), norm(wide(a)), a)
+    assert_small(kinds, np.abs(wide(q) @ wide(r) - a).sum(-2), np.abs(wide(a)).sum(-2), a)
+    assert_orthonormal(kinds, q)

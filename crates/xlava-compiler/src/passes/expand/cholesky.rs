@@ -1,16 +1,27 @@
 //! Blocked Cholesky factorisation, from the left.
 //!
-//! Each panel of columns loses what the finished columns contribute, in one product, and is then factorised column by
+//! Where the target has no routines for it, each panel of columns loses what the finished columns contribute, in one product, and is then factorised column by
 //! column. Masks keep the shapes fixed, so the program is two counted loops whatever the size.
 
 use xlava_hlo::Value;
 
-use super::conjugate;
 use super::matrix::{Blocks, band, batched, corner, index, multiply, stretch, transposed_if};
+use super::{Routines, conjugate};
 
-pub(super) fn expand(operand: Value<'_>, lower: bool) -> Value<'_> {
+pub(super) fn expand<'b>(routines: Routines, operand: Value<'b>, lower: bool) -> Value<'b> {
     // The upper factor is the transposed lower factor of the transpose.
     let a = transposed_if(!lower, batched(operand));
+    let (batch, n) = (a.dims()[0], a.dims()[1]);
+    let l = routines.cholesky(a.transpose([0, 2, 1])).map_or_else(|| factorise(a), |l| l.transpose([0, 2, 1]));
+
+    // As in XLA, the whole result is NaN unless the matrix is positive definite. Any NaN reaches the last pivot.
+    let last = l.slice([0..batch, n - 1..n, n - 1..n]);
+    let l = index(l, 1).ge(index(l, 2)).select(l, 0);
+    let l = stretch(last.ne(last), l).select(l * f64::NAN, l);
+    transposed_if(!lower, l).convert(operand.element_type()).reshape(operand.dims())
+}
+
+fn factorise(a: Value<'_>) -> Value<'_> {
     let (batch, n) = (a.dims()[0], a.dims()[1]);
     let blocks = Blocks::covering(n);
     let a = blocks.lower_triangle(a, false);
@@ -24,12 +35,7 @@ pub(super) fn expand(operand: Value<'_>, lower: bool) -> Value<'_> {
             vec![a, l.dynamic_update_slice(panel, &corner(2, start))]
         })[1]
     };
-    let l = l.slice([0..batch, 0..n, 0..n]);
-
-    // As in XLA, the whole result is NaN unless the matrix is positive definite.
-    let failed = l.ne(l).reduce(0, [1, 2], |a, b| a | b).broadcast(l.dims(), [0]);
-    let l = failed.select(l * f64::NAN, l);
-    transposed_if(!lower, l).convert(operand.element_type()).reshape(operand.dims())
+    l.slice([0..batch, 0..n, 0..n])
 }
 
 /// Factorises columns whose diagonal begins in row `start`.

@@ -7,6 +7,7 @@ mod grading;
 mod householder;
 mod jacobi;
 mod lu;
+mod spectra;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +15,8 @@ use xlava_hlo::{Builder, CustomCall, Gather, Value, other_dims};
 use xlava_shape::ElementType::{F64, S32, S64};
 use xlava_shape::Shape;
 
-use super::conjugate;
-use super::matrix::{batched, index};
+use super::matrix::{batched, identity, index};
+use super::{Routines, conjugate};
 
 const TARGETS: &[&str] = &["Qr", "ProductOfElementaryHouseholderReflectors", "LuDecomposition", "Eigh", "Svd"];
 
@@ -24,7 +25,13 @@ pub(super) fn is_target(call: &CustomCall) -> bool {
 }
 
 /// The results of the call, which has the `declared` shape.
-pub(super) fn expand<'b>(b: &'b Builder, call: &CustomCall, x: &[Value<'b>], declared: &Shape) -> Vec<Value<'b>> {
+pub(super) fn expand<'b>(
+    routines: Routines,
+    b: &'b Builder,
+    call: &CustomCall,
+    x: &[Value<'b>],
+    declared: &Shape,
+) -> Vec<Value<'b>> {
     let Some(wanted) = signature(call, x, declared) else {
         let operands = Shape::tuple(x.iter().map(|x| x.shape()));
         b.fail(format_args!("the custom call `{}` cannot make {declared} of {operands}", call.target));
@@ -44,13 +51,13 @@ pub(super) fn expand<'b>(b: &'b Builder, call: &CustomCall, x: &[Value<'b>], dec
             };
             declared.arrays().map(trivial).collect()
         }
-        "Qr" => householder::factorise(a).to_vec(),
-        "LuDecomposition" => lu::factorise(a).to_vec(),
-        "Eigh" => jacobi::eigen(a, call.backend_config.first() != Some(&b'0')).to_vec(),
-        "Svd" => jacobi::singular(a, wanted),
+        "Qr" => householder::factorise(routines, a).to_vec(),
+        "LuDecomposition" => routines.lu(a).unwrap_or_else(|| lu::factorise(routines, a)).to_vec(),
+        "Eigh" => spectra::eigen(routines, a, call.backend_config.first() != Some(&b'0')),
+        "Svd" => spectra::singular(routines, a, wanted),
         _ => {
             let taus = x[1].reshape([batch, x[1].dims()[x[1].rank() - 1]]).convert(a.element_type());
-            vec![householder::apply(a, taus, identity(b.full(a.element_type(), [batch, rows, columns], 0)))]
+            vec![householder::apply(routines, a, taus, identity(b.full(a.element_type(), [batch, rows, columns], 0)))]
         }
     };
     results.into_iter().zip(declared.arrays()).map(|(x, to)| x.convert(to.element_type()).reshape(to.dims())).collect()
@@ -90,8 +97,17 @@ fn signature(call: &CustomCall, x: &[Value<'_>], declared: &Shape) -> Option<Vec
     fits.then_some(Vectors::None)
 }
 
-fn identity(like: Value<'_>) -> Value<'_> {
-    index(like, 1).eq(index(like, 2)).convert(like.element_type())
+fn upper_triangle(x: Value<'_>) -> Value<'_> {
+    index(x, 1).le(index(x, 2)).select(x, 0)
+}
+
+fn diagonal_of(a: Value<'_>) -> Value<'_> {
+    let (batch, n) = (a.dims()[0], a.dims()[1]);
+    take(a.reshape([batch, n * n]), 1, a.builder().iota(S32, [n], 0) * (n + 1))
+}
+
+fn nan_where<'b>(is_bad: Value<'b>, x: Value<'b>) -> Value<'b> {
+    throughout(is_bad, x).select(scaled(x, x.real().full_like(f64::NAN)), x)
 }
 
 fn adjoint(x: Value<'_>) -> Value<'_> {
@@ -169,11 +185,27 @@ fn least_normal(x: Value<'_>) -> f64 {
     0.5f64.powi(exponent_range(x))
 }
 
+/// The largest real or imaginary part along `dims`, or NaN if there is one.
+fn largest_parts<'b>(a: Value<'b>, dims: &[usize]) -> Value<'b> {
+    let parts = if a.element_type().is_complex() { a.real().abs().max(a.imag().abs()) } else { a.abs() };
+    parts.reduce(0, dims, |a, b| a.max(b))
+}
+
+/// The matrices scaled so that their `largest` parts are about `2^target`, their unit, and which are not finite. Those
+/// become zero.
+fn normalised<'b>(a: Value<'b>, largest: Value<'b>, target: i32) -> [Value<'b>; 3] {
+    let ([unit, inverse], is_finite) = (unit_of(largest, target), largest.is_finite());
+    [throughout(is_finite, a).select(scaled(a, throughout(inverse, a)), 0), unit, !is_finite]
+}
+
 /// The power of two in units of which the largest element along `dims` is about `2^target`, or as near as the type
 /// allows, and its reciprocal. Scaling by them is exact, and keeps sums of squares within range.
 fn magnitude<'b>(x: Value<'b>, dims: &[usize], target: i32) -> [Value<'b>; 2] {
-    let largest = rough_size(x).reduce(0, dims, |a, b| a.max(b));
-    let (ty, bias) = (largest.element_type(), exponent_range(x) + 1);
+    unit_of(rough_size(x).reduce(0, dims, |a, b| a.max(b)), target)
+}
+
+fn unit_of(largest: Value<'_>, target: i32) -> [Value<'_>; 2] {
+    let (ty, bias) = (largest.element_type(), exponent_range(largest) + 1);
     let (integer, mantissa) = if ty == F64 { (S64, 52) } else { (S32, 23) };
     let exponent = (largest.bitcast_convert(integer) >> mantissa) & (2 * bias + 1);
     let exponent = (exponent - target).clamp(1, 2 * bias - 1);

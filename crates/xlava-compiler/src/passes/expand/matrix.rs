@@ -55,6 +55,10 @@ pub(super) fn index(x: Value<'_>, dim: usize) -> Value<'_> {
     x.builder().iota(S32, x.dims(), dim)
 }
 
+pub(super) fn identity(like: Value<'_>) -> Value<'_> {
+    index(like, 1).eq(index(like, 2)).convert(like.element_type())
+}
+
 /// The place that is at `start` along `dim`, and at zero otherwise.
 pub(super) fn corner(dim: usize, start: Value<'_>) -> [Value<'_>; 3] {
     [0, 1, 2].map(|other| if other == dim { start } else { start.builder().constant(0) })

@@ -6,7 +6,7 @@ use xlava_eval::{Tolerance, Value, compare, evaluate};
 use xlava_hlo::{FftKind, Module, Op, RngAlgorithm, Transposition};
 use xlava_shape::{ArrayShape, Literal};
 
-use super::{is_composite, run};
+use super::{Routines, is_composite, run};
 
 const CALLEES: &str = "
     add { a = f32[] parameter(0)  b = f32[] parameter(1)  r = add(a, b) }
@@ -21,7 +21,7 @@ fn parse(callees: &str, body: &str) -> Module {
 
 fn expanded(module: &Module) -> Module {
     let mut module = module.clone();
-    run(&mut module).unwrap();
+    run(&mut module, Routines::NONE).unwrap();
     module.remove_dead_computations();
     let mut ops = module.computations().iter().flat_map(|it| it.instructions()).map(|it| &it.op);
     assert!(!ops.any(|op| is_composite(op) || matches!(op, Op::Rng(_))), "{module}");

@@ -6,26 +6,31 @@
 
 use xlava_hlo::{Transposition, TriangularSolve, Value};
 
-use super::conjugate;
 use super::matrix::{Blocks, band, batched, corner, index, multiply, pad_to, stretch, transposed_if};
+use super::{Routines, conjugate};
 
 /// From this many right-hand sides, storing a whole block at each step costs more than a reduction.
 const WIDE: usize = 64;
 
-pub(super) fn expand<'b>(options: TriangularSolve, a: Value<'b>, b: Value<'b>) -> Value<'b> {
-    let TriangularSolve { left_side, lower, unit_diagonal, transpose_a } = options;
-    let a = if transpose_a == Transposition::Adjoint { conjugate(a) } else { a };
+pub(super) fn expand<'b>(routines: Routines, options: TriangularSolve, a: Value<'b>, b: Value<'b>) -> Value<'b> {
     // Solving from the right is solving the transposed system from the left.
-    let transposed = (transpose_a != Transposition::None) == left_side;
+    let transposed = (options.transpose_a != Transposition::None) == options.left_side;
+    let (a, rhs) = (batched(a), transposed_if(!options.left_side, batched(b)));
+    let x = routines.solve(options, transposed, a, rhs).unwrap_or_else(|| solve(options, transposed, a, rhs));
+    transposed_if(!options.left_side, x).convert(b.element_type()).reshape(b.dims())
+}
+
+/// What [`Routines::solve`] does, in plain HLO.
+fn solve<'b>(options: TriangularSolve, transposed: bool, a: Value<'b>, rhs: Value<'b>) -> Value<'b> {
+    let a = if options.transpose_a == Transposition::Adjoint { conjugate(a) } else { a };
     // An upper triangular system is a lower one with its equations and unknowns in reverse.
-    let ordered = |x: Value<'b>, dims: &[usize]| if lower == transposed { x.reverse(dims) } else { x };
-    let l = ordered(transposed_if(transposed, batched(a)), &[1, 2]);
-    let rhs = ordered(transposed_if(!left_side, batched(b)), &[1]);
+    let ordered = |x: Value<'b>, dims: &[usize]| if options.lower == transposed { x.reverse(dims) } else { x };
+    let (l, rhs) = (ordered(transposed_if(transposed, a), &[1, 2]), ordered(rhs, &[1]));
 
     let (n, blocks) = (l.dims()[1], Blocks::covering(l.dims()[1]));
-    let (l, rhs) = (blocks.lower_triangle(l, unit_diagonal), pad_to(rhs, blocks.rows(), rhs.dims()[2]));
+    let (l, rhs) = (blocks.lower_triangle(l, options.unit_diagonal), pad_to(rhs, blocks.rows(), rhs.dims()[2]));
     let x = if blocks.count == 1 { substitute(l, rhs) } else { solve_by_blocks(blocks, l, rhs) };
-    transposed_if(!left_side, ordered(x.slice_in(1, 0..n), &[1])).convert(b.element_type()).reshape(b.dims())
+    ordered(x.slice_in(1, 0..n), &[1])
 }
 
 fn solve_by_blocks<'b>(blocks: Blocks, l: Value<'b>, rhs: Value<'b>) -> Value<'b> {

@@ -6,10 +6,10 @@ use xlava_shape::ElementType::{F32, S32};
 
 use super::transformed;
 use crate::analysis::{Reduction, count};
-use crate::passes::{expand, optimize};
+use crate::passes::{Routines, expand, optimize};
 
 fn simplify(module: &mut Module) {
-    expand(module).unwrap();
+    expand(module, Routines::NONE).unwrap();
     optimize(module);
 }
 

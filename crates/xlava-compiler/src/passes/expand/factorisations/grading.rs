@@ -10,7 +10,7 @@ use super::super::matrix::index;
 use super::{along, least_normal, position_of_largest, rough_size, scaled, sorted, squared_size, take, throughout};
 
 /// Rows count as graded if one is this many times smaller than the largest.
-const GRADED_RATIO: f64 = 64.0;
+pub(super) const GRADED_RATIO: f64 = 64.0;
 
 /// The largest size along `dim`.
 fn sizes(x: Value<'_>, dim: usize) -> Value<'_> {
@@ -23,7 +23,7 @@ fn is_graded(sizes: Value<'_>, count: usize) -> Value<'_> {
     (least * GRADED_RATIO).lt(sizes.reduce(0, [1], |a, b| a.max(b)))
 }
 
-fn any(flags: Value<'_>) -> Value<'_> {
+pub(super) fn any(flags: Value<'_>) -> Value<'_> {
     flags.reduce(0, [0], |a, b| a | b)
 }
 

@@ -6,16 +6,26 @@
 use xlava_hlo::{PadDim, TriangularSolve, Value};
 
 use super::super::matrix::{Blocks, band, corner, index, multiply, pad_to, stretch};
-use super::super::{conjugate, triangular_solve};
-use super::{adjoint, along, exponent_range, identity, magnitude, scaled, squared_size, throughout};
+use super::super::{Routines, conjugate, triangular_solve};
+use super::{
+    Vectors, adjoint, along, diagonal_of, exponent_range, identity, magnitude, scaled, squared_size, throughout,
+};
 
 /// The factors, and the `tau`s.
-pub(super) fn factorise(a: Value<'_>) -> [Value<'_>; 2] {
-    let (b, batch, m, n) = (a.builder(), a.dims()[0], a.dims()[1], a.dims()[2]);
-    let blocks = Blocks::covering(m.min(n));
+pub(super) fn factorise<'b>(routines: Routines, a: Value<'b>) -> [Value<'b>; 2] {
     // Scaling a column scales that of `R`, and changes no reflector.
     let [unit, inverse] = magnitude(a, &[1], 0);
-    let padded = pad_to(scaled(a, along(inverse, 2, a)), m.max(blocks.rows()), n.max(blocks.rows()));
+    let a = scaled(a, along(inverse, 2, a));
+    let [factors, taus] = routines.qr(a).unwrap_or_else(|| factorise_scaled(routines, a));
+    let r = scaled(factors, along(unit, 2, a));
+    [index(a, 1).le(index(a, 2)).select(r, factors), taus]
+}
+
+/// What [`Routines::qr`] does, in plain HLO.
+fn factorise_scaled<'b>(routines: Routines, a: Value<'b>) -> [Value<'b>; 2] {
+    let (b, batch, m, n) = (a.builder(), a.dims()[0], a.dims()[1], a.dims()[2]);
+    let blocks = Blocks::covering(m.min(n));
+    let padded = pad_to(a, m.max(blocks.rows()), n.max(blocks.rows()));
     let [factors, taus] = if padded.dims()[2] == blocks.size {
         factorise_panel(padded, b.constant(0))
     } else {
@@ -23,23 +33,24 @@ pub(super) fn factorise(a: Value<'_>) -> [Value<'_>; 2] {
         let state = b.repeat(blocks.count, &[padded, taus], |b, block, state| {
             let (a, start) = (state[0], block * blocks.size);
             let [panel, taus] = factorise_panel(band(a, 2, start, blocks.size), start);
-            let (v, t) = block_reflector(panel, taus, start);
+            let (v, t) = block_reflector(routines, panel, taus, start);
             let reflected = a - multiply(v, multiply(adjoint(t), multiply(adjoint(v), a)));
             let a = index(a, 2).ge(start).select(reflected, a).dynamic_update_slice(panel, &corner(2, start));
             vec![a, state[1].dynamic_update_slice(taus, &[b.constant(0), start])]
         });
         [state[0], state[1]]
     };
-    let factors = factors.slice([0..batch, 0..m, 0..n]);
-    let r = scaled(factors, along(unit, 2, a));
-    [index(a, 1).le(index(a, 2)).select(r, factors), taus.slice_in(1, 0..m.min(n))]
+    [factors.slice([0..batch, 0..m, 0..n]), taus.slice_in(1, 0..m.min(n))]
 }
 
 /// `Q c`, for the `Q` that `factors` and `taus` stand for.
-pub(super) fn apply<'b>(factors: Value<'b>, taus: Value<'b>, c: Value<'b>) -> Value<'b> {
+pub(super) fn apply<'b>(routines: Routines, factors: Value<'b>, taus: Value<'b>, c: Value<'b>) -> Value<'b> {
     let (m, count) = (c.dims()[1], taus.dims()[1]);
     if count == 0 {
         return c;
+    }
+    if let Some(product) = routines.reflect(factors, taus, c) {
+        return product;
     }
     let blocks = Blocks::covering(count);
     let factors = pad_to(factors.slice_in(2, 0..count), m, blocks.rows());
@@ -47,20 +58,41 @@ pub(super) fn apply<'b>(factors: Value<'b>, taus: Value<'b>, c: Value<'b>) -> Va
     c.builder().repeat(blocks.count, &[factors, taus, c], |b, trip, state| {
         let (c, start) = (state[2], (trip.full_like(blocks.count - 1) - trip) * blocks.size);
         let taus = state[1].dynamic_slice(&[b.constant(0), start], [c.dims()[0], blocks.size]);
-        let (v, t) = block_reflector(band(state[0], 2, start, blocks.size), taus, start);
+        let (v, t) = block_reflector(routines, band(state[0], 2, start, blocks.size), taus, start);
         vec![state[0], state[1], c - multiply(v, multiply(t, multiply(adjoint(v), c)))]
     })[2]
 }
 
+/// `U` and the adjoint of `V`, from `V` and the `columns` of `U S` in descending order. Dividing by `S` would not do where
+/// it is zero or noise.
+pub(super) fn singular_vectors<'b>(
+    routines: Routines,
+    columns: Value<'b>,
+    v: Value<'b>,
+    wanted: Vectors,
+) -> [Value<'b>; 2] {
+    let (b, batch, m, n) = (v.builder(), v.dims()[0], columns.dims()[1], columns.dims()[2]);
+    let [factors, taus] = factorise(routines, columns);
+    let width = if wanted == Vectors::Full { m } else { n };
+    let u = apply(routines, factors, taus, identity(b.full(v.element_type(), [batch, m, width], 0)));
+    let is_negative = diagonal_of(factors.slice_in(1, 0..n).real()).lt(0);
+    [u, adjoint(along(is_negative, 2, v).select(-v, v))]
+}
+
 /// `V` and `T` of a panel whose diagonal begins in row `start`.
-fn block_reflector<'b>(panel: Value<'b>, taus: Value<'b>, start: Value<'b>) -> (Value<'b>, Value<'b>) {
+fn block_reflector<'b>(
+    routines: Routines,
+    panel: Value<'b>,
+    taus: Value<'b>,
+    start: Value<'b>,
+) -> (Value<'b>, Value<'b>) {
     let (row, diagonal) = (index(panel, 1), index(panel, 2) + start);
     let v = row.gt(diagonal).select(panel, row.eq(diagonal).convert(panel.element_type()));
     // With `U` the strict upper triangle of `V'V`, `(I + tau U) T = tau`.
     let overlaps = multiply(adjoint(v), v);
     let (taus, upper) =
         (along(taus, 1, overlaps), TriangularSolve { left_side: true, unit_diagonal: true, ..Default::default() });
-    (v, triangular_solve::expand(upper, taus * overlaps, taus * identity(overlaps)))
+    (v, triangular_solve::expand(routines, upper, taus * overlaps, taus * identity(overlaps)))
 }
 
 fn factorise_panel<'b>(panel: Value<'b>, start: Value<'b>) -> [Value<'b>; 2] {

@@ -10,18 +10,15 @@
 use xlava_hlo::Value;
 use xlava_shape::ElementType::S32;
 
-use super::super::conjugate;
-use super::super::matrix::{index, multiply, pad_to, transposed_if};
+use super::super::matrix::{index, multiply, pad_to};
+use super::super::{Routines, conjugate};
 use super::{
-    Vectors, adjoint, along, epsilon, exponent_range, grading, householder, identity, least_normal, magnitude,
-    rough_size, scaled, sorted, squared_size, take, throughout,
+    Vectors, adjoint, along, diagonal_of, epsilon, exponent_range, grading, householder, identity, largest_parts,
+    least_normal, magnitude, nan_where, normalised, rough_size, scaled, sorted, squared_size, take, throughout,
+    upper_triangle,
 };
-
-/// A matrix that takes longer gives NaN.
-const MAX_SWEEPS: i32 = 64;
-/// After this many, values far below the rounding of the largest are left as they are. Rounding noise with a pattern,
-/// as from a matrix of ones, could go on shrinking until it underflows.
-const RELATIVE_SWEEPS: i32 = 24;
+use crate::analysis::RoutineKind::{EigenSweeps, SingularSweeps};
+use crate::analysis::{MAX_SWEEPS, RELATIVE_SWEEPS};
 
 /// The pairs of one round.
 struct Pairs<'b> {
@@ -125,20 +122,13 @@ fn converge<'b>(
     state.split_off(2)
 }
 
-/// The matrices scaled, their unit, and which are not finite. Those become zero.
-///
-/// The scale is the largest at which the sum of all the squares is still in range, to leave room for small values.
-fn normalised(a: Value<'_>) -> [Value<'_>; 3] {
+/// The matrices [`normalised`] to the largest scale at which the sum of all the squares is still in range, which leaves
+/// room for small values.
+fn raised(a: Value<'_>) -> [Value<'_>; 3] {
     /// The elements may be four times the target, and sums of squares are added to each other.
     const SPARE_BITS: i32 = 6;
-    let is_bad = (!(a.real().is_finite() & a.imag().is_finite())).reduce(0, [1, 2], |a, b| a | b);
     let count_bits = (a.dims()[1] * a.dims()[2]).next_power_of_two().ilog2() as i32;
-    let [unit, inverse] = magnitude(a, &[1, 2], (exponent_range(a) - count_bits - SPARE_BITS) / 2);
-    [throughout(!is_bad, a).select(scaled(a, throughout(inverse, a)), 0), unit, is_bad]
-}
-
-fn nan_where<'b>(is_bad: Value<'b>, x: Value<'b>) -> Value<'b> {
-    throughout(is_bad, x).select(scaled(x, x.real().full_like(f64::NAN)), x)
+    normalised(a, largest_parts(a, &[1, 2]), (exponent_range(a) - count_bits - SPARE_BITS) / 2)
 }
 
 /// One step of Newton's iteration takes out the rounding that the rotations have left in nearly orthonormal columns.
@@ -147,15 +137,36 @@ fn polished(v: Value<'_>) -> Value<'_> {
     v - multiply(v, excess * 0.5)
 }
 
-fn diagonal_of(a: Value<'_>) -> Value<'_> {
-    index(a, 1).eq(index(a, 2)).select(a, 0).sum([1])
+/// What [`eigen`] gives, if the matrices are small enough for one kernel.
+pub(super) fn small_eigen<'b>(routines: Routines, a: Value<'b>) -> Option<[Value<'b>; 2]> {
+    let [a, unit, is_bad] = raised(a);
+    let [_, vectors, values] = routines.sweeps(EigenSweeps, conjugate(a))?;
+    let is_bad = is_bad | begins_with_nan(values);
+    Some([vectors.transpose([0, 2, 1]), values * throughout(unit, values)].map(|x| nan_where(is_bad, x)))
 }
 
-/// The eigenvectors, as columns, and the ascending eigenvalues of the Hermitian matrices that one triangle gives.
-pub(super) fn eigen(a: Value<'_>, lower: bool) -> [Value<'_>; 2] {
+/// What [`singular`] gives, likewise.
+pub(super) fn small_singular<'b>(routines: Routines, a: Value<'b>, wanted: Vectors) -> Option<Vec<Value<'b>>> {
+    let [a, unit, is_bad] = raised(a);
+    let [columns, v, values] = routines.sweeps(SingularSweeps, a.transpose([0, 2, 1]))?;
+    let mut results = vec![values * throughout(unit, values)];
+    if wanted != Vectors::None {
+        let [columns, v] = [columns, v].map(|lines| lines.transpose([0, 2, 1]));
+        results.extend(householder::singular_vectors(routines, columns, v, wanted));
+    }
+    Some(results.into_iter().map(|x| nan_where(is_bad | begins_with_nan(values), x)).collect())
+}
+
+fn begins_with_nan(values: Value<'_>) -> Value<'_> {
+    let first = values.slice_in(1, 0..1).reshape([values.dims()[0]]);
+    first.ne(first)
+}
+
+/// The eigenvectors, as columns, and the ascending eigenvalues of Hermitian matrices.
+pub(super) fn eigen(a: Value<'_>) -> [Value<'_>; 2] {
     let (batch, n, epsilon) = (a.dims()[0], a.dims()[1], epsilon(a));
     let (row, column) = (index(a, 1), index(a, 2));
-    let [a, unit, is_bad] = normalised(if lower { row.ge(column) } else { row.le(column) }.select(a, adjoint(a)));
+    let [a, unit, is_bad] = raised(a);
     let state = converge(a, &[row.ne(column).select(a, 0), diagonal_of(a.real()), identity(a)], |floor, state| {
         let mut state = state[0].builder().repeat(Pairs::rounds(n), state, |_, round, state| {
             let (rest, diagonal, pairs) = (state[0], state[1], Pairs::new(n, round));
@@ -176,34 +187,33 @@ pub(super) fn eigen(a: Value<'_>, lower: bool) -> [Value<'_>; 2] {
     [take(polished(state[2]), 2, values[1]), values[0] * throughout(unit, values[0])].map(|x| nan_where(is_bad, x))
 }
 
-/// The descending singular values, and if they are wanted `U` and the adjoint of `V`.
-pub(super) fn singular(a: Value<'_>, wanted: Vectors) -> Vec<Value<'_>> {
-    let is_wide = a.dims()[1] < a.dims()[2];
-    let [a, unit, is_bad] = normalised(transposed_if(is_wide, a));
+/// The descending singular values of matrices that are not wide, and if they are wanted `U` and the adjoint of `V`.
+pub(super) fn singular<'b>(routines: Routines, a: Value<'b>, wanted: Vectors) -> Vec<Value<'b>> {
+    let [a, unit, is_bad] = raised(a);
     let (b, batch, m, n) = (a.builder(), a.dims()[0], a.dims()[1], a.dims()[2]);
     // The triangle of a tall matrix has the same values, and is less to rotate.
     let first = (m >= 2 * n).then(|| {
         let [order, undoing] = grading::row_order(a);
-        (householder::factorise(take(a, 1, order)), undoing)
+        (householder::factorise(routines, take(a, 1, order)), undoing)
     });
-    let short = first.map(|([r, _], _)| r.slice_in(1, 0..n)).map_or(a, |r| index(r, 1).le(index(r, 2)).select(r, 0));
+    let short = first.map_or(a, |([r, _], _)| upper_triangle(r.slice_in(1, 0..n)));
     let (columns, v, is_unsettled) = orthogonalised(short, wanted != Vectors::None);
 
     let lengths = sorted(row_lengths(columns), true);
     let mut results = vec![lengths[0] * throughout(unit, lengths[0])];
     if let Some(v) = v {
         // Dividing by the lengths would give `U`, but not where they are zero or noise. QR completes it.
-        let [factors, taus] = householder::factorise(take(columns, 1, lengths[1]).transpose([0, 2, 1]));
+        let [factors, taus] = householder::factorise(routines, take(columns, 1, lengths[1]).transpose([0, 2, 1]));
         let signs = diagonal_of(factors.slice_in(1, 0..n).real()).lt(0);
         let width = if wanted == Vectors::Full { m } else { n };
         let mut u = identity(b.full(a.element_type(), [batch, m, width], 0));
-        u = householder::apply(pad_to(factors, m, n), taus, u);
+        u = householder::apply(routines, pad_to(factors, m, n), taus, u);
         if let Some(([factors, taus], undoing)) = first {
-            u = take(householder::apply(factors, taus, u), 1, undoing);
+            u = take(householder::apply(routines, factors, taus, u), 1, undoing);
         }
         let v = polished(take(v, 1, lengths[1]).transpose([0, 2, 1]));
         let v = adjoint(along(signs, 2, v).select(-v, v));
-        results.extend(if is_wide { [v, u] } else { [u, v] }.map(|x| transposed_if(is_wide, x)));
+        results.extend([u, v]);
     }
     results.into_iter().map(|x| nan_where(is_bad | is_unsettled, x)).collect()
 }

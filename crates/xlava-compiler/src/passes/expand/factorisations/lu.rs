@@ -4,11 +4,11 @@ use xlava_hlo::{TriangularSolve, Value};
 use xlava_shape::ElementType::S32;
 
 use super::super::matrix::{Blocks, band, corner, index, multiply, pad_to, stretch};
-use super::super::triangular_solve;
+use super::super::{Routines, triangular_solve};
 use super::{position_of_largest, rough_size, take, throughout};
 
 /// `L` and `U` in one matrix, the row that each step exchanged with its own, and the order of the rows that results.
-pub(super) fn factorise(a: Value<'_>) -> [Value<'_>; 3] {
+pub(super) fn factorise<'b>(routines: Routines, a: Value<'b>) -> [Value<'b>; 3] {
     let (b, batch, m, n) = (a.builder(), a.dims()[0], a.dims()[1], a.dims()[2]);
     let blocks = Blocks::covering(m.min(n));
     let a = pad_to(a, m.max(blocks.rows()), n.max(blocks.rows()));
@@ -22,7 +22,7 @@ pub(super) fn factorise(a: Value<'_>) -> [Value<'_>; 3] {
             let (a, end) = (take(state[0], 1, order), start + blocks.size);
             let lower = TriangularSolve { left_side: true, lower: true, unit_diagonal: true, ..Default::default() };
             let rows = band(a, 1, start, blocks.size);
-            let u = triangular_solve::expand(lower, band(panel, 1, start, blocks.size), rows);
+            let u = triangular_solve::expand(routines, lower, band(panel, 1, start, blocks.size), rows);
             let a = (index(a, 1).ge(end) & index(a, 2).ge(end)).select(a - multiply(panel, u), a);
             let a = a.dynamic_update_slice(index(u, 2).ge(end).select(u, rows), &corner(1, start));
             vec![

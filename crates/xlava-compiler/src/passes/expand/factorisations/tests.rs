@@ -33,7 +33,7 @@ fn call<'b>(target: &str, config: &str, operands: &[Value<'b>], results: &[(Elem
 
 fn run(body: impl for<'b> FnOnce(&'b Builder) -> Vec<Value<'b>>) -> Vec<Literal> {
     let mut module = Module::build("test", |b| b.tuple(&body(b))).unwrap();
-    super::super::run(&mut module).unwrap();
+    super::super::run(&mut module, Routines::NONE).unwrap();
     xlava_eval::evaluate(&module, &[]).unwrap().into_leaves()
 }
 
@@ -184,6 +184,6 @@ fn an_empty_matrix_keeps_its_rows_and_has_a_full_basis() {
 fn a_wrong_signature_is_an_error() {
     let mut module =
         Module::build("test", |b| call("Qr", "", &[b.full(F32, [BATCH, 2, 2], 0)], &[(F32, &[2])])[0]).unwrap();
-    let message = super::super::run(&mut module).unwrap_err().to_string();
+    let message = super::super::run(&mut module, Routines::NONE).unwrap_err().to_string();
     assert!(message.contains("`Qr` cannot make f32[3,2] of (f32[3,2,2])"), "{message}");
 }

@@ -16,7 +16,6 @@ from measure import Program, attempt, call, timed
 from report import Row, number
 from workloads import WORKLOADS, lower, transformer_train_step
 
-PAGE = pathlib.Path(__file__).parents[2] / "docs" / "performance.md"
 STEPS = 100_000
 
 
@@ -83,13 +82,8 @@ def main() -> None:
             sections |= {"loops": scalar_loops(xlava, folder), "scaling": scaling(xlava, folder)}
     print("", *sections.values(), sep="\n\n")
     if not arguments.names:
-        page = PAGE.read_text(encoding="utf-8")
-        for name, text in sections.items():
-            before, opening, rest = page.partition(f"<!-- {name} -->\n")
-            page = f"{before}{opening}{text}\n{rest[rest.index('<!-- end -->') :]}"
-        PAGE.write_text(page, encoding="utf-8")
-        PAGE.with_suffix(".svg").write_text(report.chart(rows, f"XLA, {jax.default_backend()}"))
-        print(f"\nWrote {PAGE}")
+        report.PAGE.with_suffix(".svg").write_text(report.chart(rows, f"XLA, {jax.default_backend()}"))
+        report.rewrite(sections)
 
 
 if __name__ == "__main__":

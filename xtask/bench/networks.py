@@ -66,15 +66,22 @@ def sgd_step(model: Callable[..., Tree], params: Tree, x: Tree, labels: Tree) ->
     return jax.tree.map(lambda p, g: p - 0.1 * g, params, grads), loss
 
 
-def conv(x: Tree, w: Tree, stride: int = 1) -> Tree:
-    return lax.conv_general_dilated(x, w, (stride, stride), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+def conv(x: Tree, w: Tree, stride: int = 1, groups: int = 1) -> Tree:
+    layout = "NHWC", "HWIO", "NHWC"
+    return lax.conv_general_dilated(
+        x, w, (stride, stride), "SAME", dimension_numbers=layout, feature_group_count=groups
+    )
+
+
+def max_pool(x: Tree) -> Tree:
+    return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
 
 
 def resnet(p: Tree, x: Tree) -> Tree:
     def norm(t: Tree) -> Tree:
         return (t - t.mean((0, 1, 2))) * lax.rsqrt(t.var((0, 1, 2)) + 1e-5)
 
-    x = lax.reduce_window(jax.nn.relu(norm(conv(x, p[0]))), -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+    x = max_pool(jax.nn.relu(norm(conv(x, p[0]))))
     x = jax.nn.relu(x + norm(conv(jax.nn.relu(norm(conv(x, p[1]))), p[2])))
     return jax.nn.relu(norm(conv(x, p[3], 2))).mean((1, 2)) @ p[4]
 

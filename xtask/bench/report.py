@@ -2,10 +2,13 @@
 
 import dataclasses
 import math
+import pathlib
 import statistics
 from collections.abc import Iterable
 
 from measure import Figures
+
+PAGE = pathlib.Path(__file__).parents[2] / "docs" / "performance.md"
 
 
 @dataclasses.dataclass
@@ -14,6 +17,16 @@ class Row:
     xlava: Figures
     iree: Figures | None
     xla: Figures
+
+
+def rewrite(sections: dict[str, str]) -> None:
+    """Replaces the page's sections of these names."""
+    page = PAGE.read_text(encoding="utf-8")
+    for name, text in sections.items():
+        before, opening, rest = page.partition(f"<!-- {name} -->\n")
+        page = f"{before}{opening}{text}\n{rest[rest.index('<!-- end -->') :]}"
+    PAGE.write_text(page, encoding="utf-8")
+    print(f"\nWrote {PAGE}")
 
 
 def number(value: float) -> str:

@@ -25,6 +25,7 @@ usage: cargo xtask COMMAND
 
   demo    Run a small transformer on the best device
   bench   Time the benchmark, or the named workloads, beside IREE and XLA; a whole run updates docs/performance.md
+            --jax   only the part that runs from JAX, which has more workloads and times first calls
   ci      Everything that a change must pass: lints, docs, tests on two drivers, `api`, `systems`, `jax`, `spirv --check`
   api     Fail if something that the last release promised is gone: a Rust item, a flag, a C field or a Python name
             --release   make today's interfaces the promised ones
@@ -61,6 +62,7 @@ fn run(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["api"] => api::check(&cargo::build_cli("dev")?),
         ["api", "--release"] => api::release(&cargo::build_cli("dev")?),
+        ["bench", "--jax", workloads @ ..] => bench::run_from_jax(&cargo::build_cli("release")?, workloads),
         ["bench", workloads @ ..] => bench::run(&cargo::build_cli("release")?, workloads),
         [gpu::STATISTICS, program] => gpu::print_statistics(program),
         ["ci"] => ci::run(),

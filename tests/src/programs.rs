@@ -21,7 +21,7 @@ use crate::inputs::Inputs;
 use crate::paging;
 
 /// The topics whose kernels depend most on subgroups, the loop budget or emulated types.
-const PORTABLE_TOPICS: [&str; 5] = ["linear_algebra", "reduce", "sizes", "types", "window"];
+const PORTABLE_TOPICS: [&str; 6] = ["fft", "linear_algebra", "reduce", "sizes", "types", "window"];
 
 pub(crate) fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name)

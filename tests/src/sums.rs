@@ -80,6 +80,15 @@ const CASES: &[Case] = &[
         terms: |_| 2000,
         roundings: 2.0,
     },
+    Case {
+        name: "scatter_in_a_tree",
+        instructions: "x = f32[3] broadcast(zero), dimensions={}  updates = f32[12001,3] broadcast(term), dimensions={}
+                       i = s32[12001,3] iota(), iota_dimension=1
+                       y = scatter(x, i, updates), inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+                         index_vector_dim=2, to_apply=sum",
+        terms: |_| 12_001,
+        roundings: 2.0,
+    },
 ];
 
 pub(crate) fn trials() -> Vec<Trial> {

@@ -5,6 +5,7 @@ mod comparator;
 mod contraction;
 pub(crate) mod cost;
 mod epilogue;
+mod fft;
 mod gemm;
 mod indexing;
 mod intrinsic;
@@ -18,6 +19,7 @@ pub(crate) use self::attention::{Attention, AttentionOutput, AttentionSize, Fact
 pub(crate) use self::comparator::is_consistent;
 pub(crate) use self::contraction::{Contraction, Side, suits_tiles};
 pub(crate) use self::epilogue::Epilogue;
+pub(crate) use self::fft::{FftOutput, FftPass, prime_factors, real_twiddle, root_of_unity};
 pub(crate) use self::gemm::{Axis, Gemm, Matrix};
 pub(crate) use self::indexing::{
     Point, Read, count, dims, joined, moved, pick, place, reinterpreted, reshape, update_origin, updated,

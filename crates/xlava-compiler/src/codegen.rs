@@ -7,6 +7,7 @@ mod accumulate;
 mod attention;
 mod elemental;
 mod elementwise;
+mod fft;
 mod gemm;
 mod gemv;
 mod lanes;
@@ -18,6 +19,7 @@ mod scan;
 mod scatter;
 mod sort;
 mod summation;
+mod top_k;
 mod transpose;
 mod walk;
 
@@ -97,6 +99,8 @@ impl<'m> Job<'m> {
             KernelPlan::Gemv(plan) => gemv::emit(&elemental, plan),
             KernelPlan::Attention(plan) => attention::emit(&elemental, plan),
             KernelPlan::Routine(plan) => routine::emit(k, plan),
+            KernelPlan::Fft(plan) => fft::emit(&elemental, plan),
+            KernelPlan::Select(plan) => top_k::emit(&elemental, plan),
             KernelPlan::Scatter(plan) => scatter::emit(&elemental, plan),
             KernelPlan::Sort(plan) => sort::emit(&elemental, plan),
             KernelPlan::Scan(plan) => scan::emit(&elemental, plan),

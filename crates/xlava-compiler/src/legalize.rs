@@ -1,7 +1,9 @@
 //! Rewrites that depend on the target. Afterwards each operation is one that a single kernel can do well.
 
+mod algorithms;
 mod arrange;
 mod attention;
+mod fft;
 mod ordering;
 mod pack;
 mod scan;
@@ -12,8 +14,10 @@ mod split_k;
 mod split_reduction;
 #[cfg(test)]
 mod tests;
+mod top_k;
 mod windows;
 
+pub(crate) use self::algorithms::run as choose_algorithms;
 pub(crate) use self::attention::run as flash_attention;
 pub(crate) use self::ordering::{refuse_intrinsics, run as order};
 pub(crate) use self::pack::run as pack_operands;

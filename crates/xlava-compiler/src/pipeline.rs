@@ -17,6 +17,7 @@ const PASSES: &[Pass] = &[
     Pass { name: "dot-algorithms", run: |module, _, _| passes::expand_dot_algorithms(module) },
     Pass { name: "simplify", run: simplify },
     Pass { name: "flash-attention", run: flash_attention },
+    Pass { name: "fft-and-top-k", run: fft_and_top_k },
     Pass { name: "split-reductions", run: |module, target, _| legalize::split_reductions(module, target) },
     Pass { name: "pack-operands", run: pack_operands },
     Pass { name: "order", run: |module, target, _| legalize::order(module, target) },
@@ -63,6 +64,10 @@ fn flash_attention(module: &mut Module, target: &Target, options: &Options) -> R
         passes::optimize(module);
     }
     Ok(())
+}
+
+fn fft_and_top_k(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {
+    if legalize::choose_algorithms(module, target)? { simplify(module, target, options) } else { Ok(()) }
 }
 
 fn pack_operands(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {

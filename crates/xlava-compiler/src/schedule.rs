@@ -5,6 +5,7 @@
 
 pub(crate) mod attention;
 mod cost_model;
+pub(crate) mod fft;
 pub(crate) mod gemm;
 pub(crate) mod gemv;
 pub(crate) mod loops;
@@ -17,6 +18,7 @@ pub(crate) mod sort;
 pub(crate) mod split;
 mod threads;
 pub(crate) mod tiling;
+pub(crate) mod top_k;
 pub(crate) mod transpose;
 
 use std::fmt;
@@ -26,6 +28,7 @@ use xlava_target::{Schedules, Target};
 
 use self::attention::AttentionPlan;
 pub(crate) use self::cost_model::CostModel;
+use self::fft::FftPlan;
 use self::gemm::GemmPlan;
 use self::gemv::GemvPlan;
 use self::loops::{Extent, LoopPlan};
@@ -34,9 +37,10 @@ use self::routine::RoutinePlan;
 use self::scan::ScanPlan;
 use self::scatter::ScatterPlan;
 use self::sort::SortPlan;
-pub(crate) use self::threads::{Distribution, LARGEST_RADIX, UNROLLED_OPERATIONS, VECTOR, run_length};
+pub(crate) use self::threads::{Distribution, LARGEST_RADIX, SERIAL_UNROLL, UNROLLED_OPERATIONS, VECTOR, run_length};
+use self::top_k::SelectPlan;
 use self::transpose::TransposePlan;
-use crate::analysis::{Attention, Gemm, Intrinsic, IntrinsicKind, Routine};
+use crate::analysis::{Attention, FftPass, Gemm, Intrinsic, IntrinsicKind, Routine};
 
 /// A fusion, and the device to plan it for.
 #[derive(Clone, Copy)]
@@ -66,6 +70,8 @@ pub(crate) enum KernelPlan {
     Gemv(GemvPlan),
     Attention(AttentionPlan),
     Routine(RoutinePlan),
+    Fft(FftPlan),
+    Select(SelectPlan),
     Scatter(ScatterPlan),
     Sort(SortPlan),
     Scan(ScanPlan),
@@ -102,7 +108,10 @@ impl KernelPlan {
         if let Some(intrinsic) = Intrinsic::of(&root.op) {
             return match intrinsic.kind {
                 IntrinsicKind::Scan | IntrinsicKind::ReverseScan => Self::Scan(ScanPlan::new(problem, intrinsic)),
-                IntrinsicKind::SortBlocks | IntrinsicKind::MergeBlocks => Self::Sort(SortPlan::new(problem, intrinsic)),
+                IntrinsicKind::Select => Self::Select(SelectPlan::new(problem, intrinsic)),
+                IntrinsicKind::SortBlocks | IntrinsicKind::MergeBlocks | IntrinsicKind::CountingSort => {
+                    Self::Sort(SortPlan::new(problem, intrinsic))
+                }
             };
         }
         if let Some(routine) = Routine::of(&root.op) {
@@ -112,6 +121,9 @@ impl KernelPlan {
             && let Some((_, attention)) = Attention::find(problem.body)
         {
             return Self::Attention(AttentionPlan::new(problem, &attention));
+        }
+        if let Some((hero, pass)) = FftPass::find(problem.body) {
+            return Self::Fft(FftPlan::new(problem, hero, &pass));
         }
         match &root.op {
             Op::Scatter { dims, .. } => return Self::Scatter(ScatterPlan::new(problem, dims)),
@@ -161,6 +173,7 @@ impl KernelPlan {
                 let (_, attention) = Attention::find(problem.body).expect("the default plan found it");
                 AttentionPlan::alternatives(problem, &attention).into_iter().map(Self::Attention).collect()
             }
+            Self::Fft(_) | Self::Select(_) => Vec::new(),
             // Sorts and scans were cut into steps for just these plans.
             Self::Transpose(_) | Self::Scatter(_) | Self::Sort(_) | Self::Scan(_) => Vec::new(),
         };
@@ -194,7 +207,9 @@ impl KernelPlan {
             Self::Gemv(plan) => plan.resources(),
             Self::Attention(plan) => plan.resources(),
             Self::Routine(plan) => plan.resources(),
-            Self::Scatter(plan) => plan.distribution.resources(),
+            Self::Fft(plan) => plan.resources(),
+            Self::Select(plan) => plan.resources(),
+            Self::Scatter(plan) => plan.resources(),
             Self::Sort(plan) => plan.resources(),
             Self::Scan(plan) => plan.resources(),
         }
@@ -211,6 +226,8 @@ impl fmt::Display for KernelPlan {
             Self::Gemv(plan) => plan.fmt(f),
             Self::Attention(plan) => plan.fmt(f),
             Self::Routine(plan) => plan.fmt(f),
+            Self::Fft(plan) => plan.fmt(f),
+            Self::Select(plan) => plan.fmt(f),
             Self::Scatter(plan) => plan.fmt(f),
             Self::Sort(plan) => plan.fmt(f),
             Self::Scan(plan) => plan.fmt(f),

@@ -76,6 +76,27 @@ pub(crate) enum Pure {
     LessOrEqual,
 }
 
+/// How an atomic operation combines two words. Each gives the same result in any order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    /// The sum, which wraps.
+    Add,
+    /// The bits that both have.
+    And,
+    /// The bits that either has.
+    Or,
+    /// The bits that only one has.
+    Xor,
+    /// The lesser, as signed integers.
+    SignedMin,
+    /// The greater, as signed integers.
+    SignedMax,
+    /// The lesser, as unsigned integers.
+    UnsignedMin,
+    /// The greater, as unsigned integers.
+    UnsignedMax,
+}
+
 /// Who waits at a barrier, and which accesses it orders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Barrier {
@@ -98,9 +119,10 @@ pub(crate) enum Ordered {
     StoreNarrow {
         bytes: u32,
     },
-    /// Operands: the address and the word.
-    AtomicAnd,
-    AtomicOr,
+    /// Gives the word as it was. Operands: the address and a word.
+    Atomic(Atomic),
+    /// The same in that shared array. Operands: the position and a word.
+    AtomicShared(u32, Atomic),
     /// Operand: the position.
     LoadShared(u32),
     /// Operands: the position and the value.
@@ -141,6 +163,11 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// Whether the node is needed even if nothing uses its result.
+    pub(crate) fn has_effect(&self) -> bool {
+        !self.has_result() || matches!(self, Op::Ordered(Ordered::Atomic(_) | Ordered::AtomicShared(..)))
+    }
+
     /// Whether the node is a value. If not, it is there for its effect.
     pub(crate) fn has_result(&self) -> bool {
         use Ordered::{Broadcast, Defined, Load, LoadMatrix, LoadShared, MultiplyMatrices, ShuffleXor};
@@ -150,6 +177,7 @@ impl Op {
                 | Op::Ordered(
                     Load | LoadShared(_) | LoadMatrix(..) | MultiplyMatrices | ShuffleXor | Broadcast | Defined
                 )
+                | Op::Ordered(Ordered::Atomic(_) | Ordered::AtomicShared(..))
         )
     }
 }

@@ -52,6 +52,7 @@ pub use control::Bundle;
 pub use element::{Array, Element};
 pub use error::Error;
 pub use index::Index;
+pub use ir::Atomic;
 pub use launch::Threads;
 pub use memory::Buffer;
 pub use parts::Assignment;

@@ -5,7 +5,7 @@ use crate::ir::{Function, NodeId, Op, Ordered};
 /// For each node, whether it must be written out. Control flow always is.
 pub(crate) fn find(function: &Function) -> Vec<bool> {
     let ids = (0..function.nodes.len() as u32).map(NodeId);
-    let mut pending: Vec<NodeId> = ids.filter(|&id| !function[id].op.has_result()).collect();
+    let mut pending: Vec<NodeId> = ids.filter(|&id| function[id].op.has_effect()).collect();
     let mut live = vec![false; function.nodes.len()];
     while let Some(id) = pending.pop() {
         if std::mem::replace(&mut live[id.0 as usize], true) {

@@ -5,7 +5,7 @@
 
 use crate::address::Location;
 use crate::arguments::{Argument, ArgumentId};
-use crate::ir::{Ordered, Pure};
+use crate::ir::{Atomic, Ordered, Pure};
 use crate::packing::pack_word;
 use crate::{Index, Kernel, Type, Value};
 
@@ -62,7 +62,7 @@ impl<'k> Buffer<'k> {
             return k.constant(self.cell_type(), 0);
         }
         let offset = position.within(self.length) * self.cell_bytes;
-        let Some(lane) = k.lane_of(&offset).filter(|_| !self.written) else { return self.loader(&offset)(0) };
+        let Some(lane) = k.lane_of(&offset) else { return self.loader(&offset)(0) };
         let (in_lane, lanes) = (|number: usize| offset.substitute(lane.id.0, &number.into()), 0..k.subgroup_size());
         let cells: Vec<_> = match offset.weight_of(lane.id.0).filter(|_| in_lane(0).step() % 4 == 0) {
             Some(stride) => lanes.map(|number| number as i64 * stride).map(self.loader(&in_lane(0))).collect(),
@@ -114,6 +114,18 @@ impl<'k> Buffer<'k> {
         });
     }
 
+    /// Combines the cell at `position` with `word` in one step, and gives what it was. Cells must be words.
+    pub fn atomic(&self, op: Atomic, position: &Index, word: Value<'k>) -> Value<'k> {
+        assert_eq!(self.cell_bytes, 4, "atomics work on words");
+        let k = self.location.kernel();
+        let exists = k.is_within(position, self.length) & k.stores();
+        k.branch(exists, || self.atomic_at(op, &(position * 4), word), || word.like(0))
+    }
+
+    fn atomic_at(&self, op: Atomic, offset: &Index, word: Value<'k>) -> Value<'k> {
+        self.location.kernel().push(Ordered::Atomic(op), Type::U32, &[self.location.address(offset), word])
+    }
+
     fn words(&self, cells: &[Value<'k>]) -> Vec<Value<'k>> {
         match self.cell_bytes {
             8 => cells.iter().flat_map(|cell| [cell.low(), cell.high()]).collect(),
@@ -143,8 +155,8 @@ impl<'k> Buffer<'k> {
         } else {
             // Other invocations own the word's other bytes, so clear and set ours atomically.
             let shift = k.index_value(&(offset % 4 * 8));
-            push(Ordered::AtomicAnd, &(offset / 4 * 4), &[!(k.constant(Type::U32, (1 << (8 * bytes)) - 1) << shift)]);
-            push(Ordered::AtomicOr, &(offset / 4 * 4), &[words[0] << shift]);
+            self.atomic_at(Atomic::And, &(offset / 4 * 4), !(k.constant(Type::U32, (1 << (8 * bytes)) - 1) << shift));
+            self.atomic_at(Atomic::Or, &(offset / 4 * 4), words[0] << shift);
         }
     }
 }

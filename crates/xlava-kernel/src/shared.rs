@@ -1,6 +1,6 @@
 //! Shared memory, and the barriers that order accesses to it.
 
-use crate::ir::{Barrier, Ordered};
+use crate::ir::{Atomic, Barrier, Ordered};
 use crate::{Index, Kernel, Type, Value};
 
 /// An array of vectors in shared memory. Positions count vectors, and are clamped if they are out of range.
@@ -64,6 +64,16 @@ impl<'k> Shared<'k> {
     /// Sets the value at `position` in an array of scalars.
     pub fn store(&self, position: &Index, value: Value<'k>) {
         self.store_vector(position, &[value]);
+    }
+
+    /// Combines the value at `position` in an array of `U32`s with `word` in one step, and gives what it was.
+    pub fn atomic(&self, op: Atomic, position: &Index, word: Value<'k>) -> Value<'k> {
+        let (k, place) = (self.kernel, self.places(position)[0]);
+        k.branch(
+            k.stores(),
+            || k.push(Ordered::AtomicShared(self.array, op), Type::U32, &[place, word]),
+            || word.like(0),
+        )
     }
 
     /// The components of the vector at `position`.

@@ -90,6 +90,12 @@ impl<'k> Value<'k> {
         self.kernel.state.borrow().function[self.id].opaque
     }
 
+    /// Notes that the value is the same throughout a workgroup if `other` is. That only chooses how loads are written.
+    pub fn assume_as_uniform_as(self, other: Self) {
+        let function = &mut self.kernel.state.borrow_mut().function;
+        function[self.id].uniform = function[other.id].uniform;
+    }
+
     /// The value's bits, if it is a constant.
     pub fn constant_bits(self) -> Option<u64> {
         match self.kernel.state.borrow().function[self.id].op {

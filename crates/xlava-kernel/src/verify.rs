@@ -96,7 +96,9 @@ impl Verifier<'_> {
         match (op, operands) {
             (Ordered::Load, [U64]) => is_storable(node.ty),
             (Ordered::Store, &[U64, value]) => is_storable(value),
-            (Ordered::StoreNarrow { .. } | Ordered::AtomicAnd | Ordered::AtomicOr, [U64, U32]) => true,
+            (Ordered::StoreNarrow { .. }, [U64, U32]) => true,
+            (Ordered::Atomic(_), [U64, U32]) => node.ty == U32,
+            (Ordered::AtomicShared(array, _), &[position, U32]) => is_word(position) && stored(array) == Some(U32),
             (Ordered::LoadShared(array), &[position]) => is_word(position) && stored(array) == Some(node.ty),
             (Ordered::StoreShared(array), &[position, value]) => is_word(position) && stored(array) == Some(value),
             (Ordered::LoadMatrix(..), &[first, U32]) => is_word(first) && matches!(node.ty, Matrix(..)),

@@ -5,11 +5,14 @@ use xlava_kernel::Index;
 use xlava_shape::{ArrayShape, ElementType};
 use xlava_target::Target;
 
-use super::{AttentionOutput, Reduction, Trace, count, dims};
+use super::{AttentionOutput, FftPass, Reduction, Trace, count, dims};
 
 /// The operations that find a term's place, with and without a test for padding.
 const PADDED_INDEXING: usize = 8;
 const PLAIN_INDEXING: usize = 2;
+
+/// A pass of an FFT counts as most of a kernel, since it writes out its neighbours once for each point of a butterfly.
+const FFT_PASS: usize = 1750;
 
 /// The elements in a slice that is so large that finding its start costs nothing beside reading it.
 const BLOCK_ELEMENTS: usize = 4096;
@@ -46,6 +49,7 @@ pub(crate) fn operations(module: &Module, target: &Target, body: &Computation, i
         op if AttentionOutput::of(op).is_some() => {
             elementwise(target, &UnaryOp::Exp.into(), ElementType::F32) + called(module, target, it)
         }
+        op if FftPass::of(op).is_some() => FFT_PASS,
         _ => called(module, target, it),
     }
 }

@@ -16,20 +16,27 @@ pub(crate) struct Intrinsic {
 pub(crate) enum IntrinsicKind {
     /// `(arrays[rows, n]...)`: sorts each block of `length` elements, a power of two.
     SortBlocks,
-    /// `(arrays[rows, n]...)`: merges each pair of sorted blocks into one of `length` elements.
+    /// `(arrays[rows, n]..., span)`: merges each pair of sorted blocks into one of `span` elements, at most `length`.
     MergeBlocks,
     /// `(arrays[outer, n, inner]..., seeds[outer, segments, inner]...)`: the running totals of each segment of `length`
     /// elements, which start from its seed.
     Scan,
     /// The same from the end backwards, and so with the short segment first.
     ReverseScan,
+    /// `(keys[rows, c], positions[rows, c], values[rows, n])`: the values and the positions of the `length` candidates
+    /// that come first. Keys and positions are signed integers, and the order is by falling key, then rising position.
+    Select,
+    /// `(keys[rows, n])`, all below `length`: the keys in stable order, where each came from, and `[rows, length]` counters.
+    CountingSort,
 }
 
-const TARGETS: [(IntrinsicKind, &str); 4] = [
+const TARGETS: [(IntrinsicKind, &str); 6] = [
     (IntrinsicKind::SortBlocks, "sort_blocks"),
     (IntrinsicKind::MergeBlocks, "merge_blocks"),
     (IntrinsicKind::Scan, "scan"),
     (IntrinsicKind::ReverseScan, "reverse_scan"),
+    (IntrinsicKind::Select, "select"),
+    (IntrinsicKind::CountingSort, "counting_sort"),
 ];
 
 impl Intrinsic {
@@ -48,15 +55,19 @@ impl Intrinsic {
 
     /// The results, which have the shapes of `arrays`.
     pub(crate) fn apply<'b>(self, arrays: &[Value<'b>], seeds: &[Value<'b>]) -> Vec<Value<'b>> {
-        let (_, name) = TARGETS.iter().find(|(kind, _)| *kind == self.kind).expect("each kind has a target");
-        let mut call = CustomCall::new(format!("{}{name}", Self::PREFIX));
-        call.backend_config = self.length.to_string().into_bytes();
-        call.called_computations = vec![self.function];
         let shape = match arrays {
             [only] => only.shape(),
             _ => Shape::tuple(arrays.iter().map(|array| array.shape())),
         };
-        let call = arrays[0].builder().op_as(Op::CustomCall(Box::new(call)), &[arrays, seeds].concat(), shape);
-        call.named(name).elements()
+        self.call(&[arrays, seeds].concat(), shape)
+    }
+
+    /// The results, which are the arrays of `shape`.
+    pub(crate) fn call<'b>(self, operands: &[Value<'b>], shape: Shape) -> Vec<Value<'b>> {
+        let (_, name) = TARGETS.iter().find(|(kind, _)| *kind == self.kind).expect("each kind has a target");
+        let mut call = CustomCall::new(format!("{}{name}", Self::PREFIX));
+        call.backend_config = self.length.to_string().into_bytes();
+        call.called_computations = vec![self.function];
+        operands[0].builder().op_as(Op::CustomCall(Box::new(call)), operands, shape).named(name).elements()
     }
 }

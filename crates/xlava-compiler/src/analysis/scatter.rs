@@ -50,6 +50,16 @@ impl<'a> ScatterWindows<'a> {
         count(&pick(self.space, &self.serial_axes))
     }
 
+    /// How many places a window can have.
+    pub(crate) fn places(&self) -> usize {
+        self.scatter.scatter_dims_to_operand_dims.iter().map(|&axis| self.room(axis) + 1).product()
+    }
+
+    /// How many elements a window has.
+    pub(crate) fn size(&self) -> usize {
+        count(&pick(self.space, &self.scatter.update_window_dims))
+    }
+
     /// Whether neighbours along the updates' last axis go to neighbours in the operands.
     pub(crate) fn rows_are_contiguous(&self) -> bool {
         let Some(last) = self.whole.len().checked_sub(1) else { return false };

@@ -1,17 +1,17 @@
 //! The scatter emitter. It updates in place, and each destination belongs to one invocation, which applies its updates
-//! in the order of their indices. So no value needs an atomic, and every run gives the same bits.
+//! in the order of their indices. So no float needs an atomic, and every run gives the same bits. Only integers, whose
+//! order cannot matter, are left to [`atomics`].
+
+mod atomics;
+mod runs;
 
 use xlava_hlo::{ComputationId, InstructionId, Op};
-use xlava_kernel::{Bundle, Element, Index, Value};
+use xlava_kernel::{Index, Value};
 
 use super::elemental::{Elemental, Parts};
-use super::summation::{nothing, two_sum};
-use super::walk::distribute;
-use crate::analysis::{Point, ScatterWindows, adds_floats, pick};
-use crate::schedule::scatter::{Collisions, LONGEST_PLAIN_RUN, ScatterPlan};
-
-/// A float total, and what rounding has lost of it.
-type Sum<'k> = (Element<'k>, Element<'k>);
+use super::walk::{distribute, repeat_unrolled};
+use crate::analysis::{Point, ScatterWindows, pick};
+use crate::schedule::scatter::{Collisions, ScatterPlan};
 
 struct Emitter<'a, 'k> {
     elemental: &'a Elemental<'k>,
@@ -34,13 +34,23 @@ pub(super) fn emit(elemental: &Elemental, plan: &ScatterPlan) {
         }
         Collisions::Sorted => emitter.reduce_runs(),
         Collisions::Walked => emitter.walk(),
+        Collisions::Atomic(op) => atomics::emit(&emitter, op),
     }
 }
 
 impl<'k> Emitter<'_, 'k> {
     fn for_each_point(&self, space: &[usize], visit: impl FnOnce(Point)) {
-        let ScatterPlan { vector, distribution, .. } = *self.plan;
-        distribute(self.elemental.k, distribution, |task| visit((task * vector).delinearize(space)));
+        let ScatterPlan { vector, pieces, distribution, .. } = *self.plan;
+        let lanes = if pieces > 1 { distribution.threads.count } else { 1 };
+        distribute(self.elemental.k, distribution, |task| {
+            visit(((&task / lanes * (lanes * pieces) + &task % lanes) * vector).delinearize(space));
+        });
+    }
+
+    /// Where an invocation's elements of a window lie, from its first.
+    fn offsets(&self) -> impl Iterator<Item = usize> + use<> {
+        let ScatterPlan { vector, pieces, distribution, .. } = *self.plan;
+        (0..pieces * vector).map(move |at| at / vector * distribution.threads.count * vector + at % vector)
     }
 
     /// Each invocation goes through all the indices, and takes from each window the element whose destination is
@@ -50,7 +60,7 @@ impl<'k> Emitter<'_, 'k> {
         let mut offsets = space.to_vec();
         serial_axes.iter().for_each(|&axis| offsets[axis] = 1);
         self.for_each_point(&offsets, |own| {
-            self.elemental.k.repeat(self.windows.steps(), |step| {
+            repeat_unrolled(self.elemental.k, self.windows.steps(), self.plan.unroll, |step| {
                 let mut at = self.at_step(&own, &step);
                 let starts = self.starts(&at);
                 for (&axis, start) in scatter.scatter_dims_to_operand_dims.iter().zip(&starts) {
@@ -61,62 +71,6 @@ impl<'k> Emitter<'_, 'k> {
                 self.apply(&at, &starts);
             });
         });
-    }
-
-    /// The invocation at the start of each run of equal indices reduces the whole run in its registers.
-    fn reduce_runs(&self) {
-        let (k, steps, ScatterWindows { space, serial_axes, .. }) =
-            (self.elemental.k, self.windows.steps(), &self.windows);
-        self.for_each_point(space, |own| {
-            let (first, starts) =
-                (Index::linearize(&pick(&own, serial_axes), &pick(space, serial_axes)), self.starts(&own));
-            let belongs = |step: Index| {
-                let others = self.starts(&self.at_step(&own, &step.within(steps)));
-                others.iter().zip(&starts).fold(k.is_within(&step, steps), |all, (a, b)| all & k.same(a, b))
-            };
-            k.when(!belongs(&first - 1), || {
-                self.modify(&own, &starts, |totals| {
-                    if steps <= LONGEST_PLAIN_RUN || !adds_floats(&self.elemental.module[self.combiner]) {
-                        return self.fold_run(&own, &first, belongs, totals, |totals, at| self.combine(totals, at));
-                    }
-                    let is_long = belongs(&first + LONGEST_PLAIN_RUN);
-                    let wide = Element::accumulator_type(totals[0][0].ty());
-                    let sums = Vec::from_iter(totals.iter().map(|total| (total[0], nothing(&total[0].convert(wide)))));
-                    let sums = self.fold_run(&own, &first, belongs, sums, |sums, at| self.add(sums, at, is_long));
-                    sums.into_iter().map(|(total, _)| vec![total]).collect()
-                });
-            });
-        });
-    }
-
-    /// Passes `state` through `take` at the point like `own` in each window from `first` on that `belongs` to its run.
-    fn fold_run<T: Bundle<'k>>(
-        &self,
-        own: &[Index],
-        first: &Index,
-        belongs: impl Fn(Index) -> Value<'k>,
-        state: T,
-        take: impl FnOnce(T, &[Index]) -> T,
-    ) -> T {
-        let (k, steps) = (self.elemental.k, self.windows.steps());
-        // Each window is in one run, and there is an invocation for each window.
-        let (_, state) = k.amortized(steps as u64, || {
-            k.repeat_while(steps as u64, (k.index_value(first), state), |(step, state)| {
-                let index = step.to_index(0, steps as i64 - 1);
-                ((step + 1, take(state, &self.at_step(own, &index))), belongs(index + 1))
-            })
-        });
-        state
-    }
-
-    /// Adds the updates from `at` on to `sums`. In a long run each sum passes its rounding error on to the next update.
-    fn add(&self, sums: Vec<Sum<'k>>, at: &[Index], is_long: Value<'k>) -> Vec<Sum<'k>> {
-        let add = |(offset, (total, error)): (usize, Sum<'k>)| {
-            let update = self.updates_at(at, offset)[0].convert(error.ty());
-            let (total, error) = two_sum(total, update + error);
-            (total, is_long.select(error, nothing(&error)))
-        };
-        sums.into_iter().enumerate().map(add).collect()
     }
 
     /// The point like `at` in window number `step` of its batch.
@@ -135,22 +89,39 @@ impl<'k> Emitter<'_, 'k> {
         self.windows.scatter.scatter_dims_to_operand_dims.iter().enumerate().map(start).collect()
     }
 
+    /// Applies the updates from `at` on, if their window fits.
     fn apply(&self, at: &[Index], starts: &[Index]) {
-        self.modify(at, starts, |values| self.combine(values, at));
+        self.elemental.k.when(self.fits(starts), || {
+            let first = self.destination(at, starts);
+            self.store(&first, &self.combine(self.load(&first), at));
+        });
     }
 
-    /// Replaces the destinations of the updates from `at` on, if their window fits.
-    fn modify(&self, at: &[Index], starts: &[Index], change: impl FnOnce(Vec<Parts<'k>>) -> Vec<Parts<'k>>) {
+    fn places(&self) -> impl Iterator<Item = usize> {
+        self.windows.scatter.scatter_dims_to_operand_dims.iter().map(|&axis| self.windows.room(axis) + 1)
+    }
+
+    fn fits(&self, starts: &[Index]) -> Value<'k> {
         let k = self.elemental.k;
-        let places = self.windows.scatter.scatter_dims_to_operand_dims.iter().map(|&axis| self.windows.room(axis) + 1);
-        let fits =
-            starts.iter().zip(places.clone()).fold(k.boolean(true), |all, (i, places)| all & k.is_within(i, places));
-        k.when(fits, || {
-            let starts: Vec<_> = starts.iter().zip(places).map(|(start, places)| start.within(places)).collect();
-            let (first, outputs) = (self.windows.destination(at, &starts), self.elemental.outputs());
-            let load = |offset| outputs.iter().map(|output| output.load(&(&first + offset))).collect();
-            self.elemental.store(&first, &change((0..self.plan.vector).map(load).collect()));
-        });
+        starts.iter().zip(self.places()).fold(k.boolean(true), |all, (start, places)| all & k.is_within(start, places))
+    }
+
+    /// The position that the update at `at` goes to, if its window fits.
+    fn destination(&self, at: &[Index], starts: &[Index]) -> Index {
+        let starts = Vec::from_iter(starts.iter().zip(self.places()).map(|(start, places)| start.within(places)));
+        self.windows.destination(at, &starts)
+    }
+
+    /// This invocation's elements of the window whose first is at `first`.
+    fn load(&self, first: &Index) -> Vec<Parts<'k>> {
+        let outputs = self.elemental.outputs();
+        self.offsets().map(|offset| outputs.iter().map(|output| output.load(&(first + offset))).collect()).collect()
+    }
+
+    fn store(&self, first: &Index, values: &[Parts<'k>]) {
+        for (offset, vector) in self.offsets().step_by(self.plan.vector).zip(values.chunks(self.plan.vector)) {
+            self.elemental.store(&(first + offset), vector);
+        }
     }
 
     /// Combines `values` with the updates from `at` on.
@@ -158,7 +129,7 @@ impl<'k> Emitter<'_, 'k> {
         let combine = |(offset, values): (usize, Parts<'k>)| {
             self.elemental.call(self.combiner, values.into_iter().chain(self.updates_at(at, offset)))
         };
-        values.into_iter().enumerate().map(combine).collect()
+        self.offsets().zip(values).map(combine).collect()
     }
 
     /// The updates that lie `offset` after `at`.

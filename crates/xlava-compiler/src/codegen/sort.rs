@@ -3,6 +3,7 @@
 //! Those here have invocations that work alone, which suits software drivers, short rows and records too large for shared
 //! memory. In [`tiles`] a workgroup works together.
 
+mod counting;
 mod merge;
 mod tiles;
 
@@ -12,7 +13,7 @@ use self::merge::{Order, Record, Runs, carrier, index};
 use super::elemental::Elemental;
 use super::walk::distribute;
 use crate::analysis::IntrinsicKind;
-use crate::schedule::sort::{SortMethod, SortPlan};
+use crate::schedule::sort::{NETWORK, SortMethod, SortPlan};
 use crate::schedule::{Distribution, VECTOR, run_length};
 
 struct Sorter<'a, 'k> {
@@ -21,7 +22,7 @@ struct Sorter<'a, 'k> {
     rows: usize,
     /// The length of a row.
     extent: usize,
-    /// The length of the blocks that the step leaves sorted.
+    /// The length of the blocks that the step leaves sorted, at most.
     block: usize,
 }
 
@@ -31,6 +32,7 @@ pub(super) fn emit(elemental: &Elemental, plan: &SortPlan) {
     let order = Order::new(elemental, step.function, step.length);
     let sorter = Sorter { elemental, order, rows, extent, block: step.length };
     match (step.kind, plan.method) {
+        (_, SortMethod::Counting(distribution)) => counting::emit(elemental, step.length, distribution),
         (IntrinsicKind::SortBlocks, SortMethod::Shared(tile)) => tiles::sort(&sorter, tile),
         (IntrinsicKind::SortBlocks, SortMethod::Alone { distribution, .. }) => sorter.sort_alone(distribution),
         (_, SortMethod::Shared(tile)) => tiles::merge(&sorter, tile),
@@ -46,7 +48,9 @@ impl<'k> Sorter<'_, 'k> {
 
     fn load(&self, row: &Index, position: &Index) -> Record<'k> {
         let at = [row.within(self.rows), position.within(self.extent)];
-        let parts = self.elemental.root().operands.iter().map(|&operand| self.elemental.get(operand, &at));
+        let root = self.elemental.root();
+        let parts =
+            root.operands[..root.shape.arrays().count()].iter().map(|&operand| self.elemental.get(operand, &at));
         parts.map(|part| part.bitcast(carrier(part.ty()))).collect()
     }
 
@@ -71,11 +75,18 @@ impl<'k> Sorter<'_, 'k> {
         (number / stretches, number % stretches * size)
     }
 
-    /// Runs whose merge begins with the `size` results from position `first` of `row` on.
+    /// The length of the blocks that a merge leaves sorted, which is its last operand.
+    fn span(&self) -> Value<'k> {
+        let operands = &self.elemental.root().operands;
+        self.position(self.elemental.start(operands[operands.len() - 1], Vec::new(), self.block))
+    }
+
+    /// Runs whose merge begins with the `size` results from position `first` of `row` on, or has no more than those.
     fn part(&self, row: &Index, first: &Index, size: usize) -> Runs<'k> {
-        let span = self.position(self.block);
-        let runs = Runs::halves(self.position(first / self.block * self.block), span, self.position(self.extent));
-        self.order.part(&self.source(row), runs, span, self.position(first % self.block), size)
+        let (span, first) = (self.span(), self.position(first));
+        let runs = Runs::halves(first & -span, span, self.position(self.extent));
+        let cut = || self.order.part(&self.source(row), runs, span, first & (span - 1), size);
+        self.elemental.k.branch(span.gt(size), cut, || runs)
     }
 
     fn source(&self, row: &Index) -> impl Fn(Value<'k>) -> Record<'k> {
@@ -92,14 +103,24 @@ impl<'k> Sorter<'_, 'k> {
         });
     }
 
+    /// An invocation's `size` results are part of one merge, or all of several short ones.
     fn merge_alone(&self, size: usize, distribution: Distribution) {
-        distribute(self.elemental.k, distribution, |task| {
+        let k = self.elemental.k;
+        distribute(k, distribution, |task| {
             let (row, first) = self.stretch(&task, size);
-            let source = self.source(&row);
-            let start = self.order.start(&source, self.part(&row, &first, size));
-            self.elemental.k.fold(size.min(self.extent).div_ceil(VECTOR), start, |step, mut cursor| {
-                self.store(&row, &(&first + step * VECTOR), &self.order.take(&source, &mut cursor, VECTOR));
-                cursor
+            let (source, length) = (self.source(&row), self.span().min(size));
+            let most_merges = size.div_ceil(2 * NETWORK) as u64;
+            k.amortized(most_merges, || {
+                k.repeat_while(most_merges, length.like(0), |done| {
+                    let first = &first + index(done >> VECTOR.ilog2(), size / VECTOR) * VECTOR;
+                    let start = self.order.start(&source, self.part(&row, &first, size));
+                    let steps = (length >> VECTOR.ilog2()).to_index(1, size.min(self.extent).div_ceil(VECTOR) as i64);
+                    k.fold(steps, start, |step, mut cursor| {
+                        self.store(&row, &(&first + step * VECTOR), &self.order.take(&source, &mut cursor, VECTOR));
+                        cursor
+                    });
+                    (done + length, (done + length).lt(size))
+                })
             });
         });
     }

@@ -9,9 +9,27 @@ pub(super) fn distribute(k: &Kernel, distribution: Distribution, task: impl FnOn
     let Distribution { tasks, threads, workgroups, tasks_per_thread } = distribution;
     k.launch(workgroups, threads, |workgroup, thread| {
         k.repeat(tasks_per_thread, |step| {
-            let number = (workgroup * tasks_per_thread + step) * threads.count + thread;
-            k.when(k.below(&number, tasks), || task(number.within(tasks)));
+            let turn = workgroup * tasks_per_thread + step;
+            let number = &turn * threads.count + &thread;
+            // With whole turns, a task's number stays linear in the invocation's.
+            let is_whole = tasks.is_multiple_of(threads.count);
+            let in_range = if is_whole {
+                turn.within(tasks / threads.count) * threads.count + thread
+            } else {
+                number.within(tasks)
+            };
+            k.when(k.below(&number, tasks), || task(in_range));
         });
+    });
+}
+
+/// Runs `body` for each of `0..count` in order, with `unroll` steps written out in the loop.
+pub(super) fn repeat_unrolled(k: &Kernel, count: usize, unroll: usize, body: impl Fn(Index)) {
+    k.repeat(count.div_ceil(unroll), |round| {
+        for offset in 0..unroll {
+            let step = &round * unroll + offset;
+            k.when(k.below(&step, count), || body(step.within(count)));
+        }
     });
 }
 

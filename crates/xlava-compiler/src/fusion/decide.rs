@@ -15,7 +15,7 @@ use crate::analysis::cost::{is_soft_float, operations};
 use crate::analysis::{
     Attention, Method, Need, Point, Reduction, Unknowns, axes_of, count, dims, keeps_each_element, pick,
 };
-use crate::analysis::{AttentionOutput, Intrinsic};
+use crate::analysis::{AttentionOutput, FftPass, Intrinsic};
 use crate::schedule::CostModel;
 
 // Bounds on a kernel, which keep the driver's compile time and our own in check.
@@ -53,6 +53,7 @@ pub(super) fn role(body: &Computation, it: &Instruction) -> Role {
                 Role::Element
             }
         }
+        op if FftPass::of(op).is_some() => Role::Element,
         Op::Constant(literal) if literal.shape().element_count() > 1 => Role::Outside,
         Op::GetTupleElement(_) if Reduction::of(body, &body[it.operands[0]]).is_none() => Role::Outside,
         Op::Parameter(_) | Op::Tuple | Op::Bitcast | Op::Copy | Op::OptBarrier | Op::AfterAll | Op::AddDependency => {
@@ -69,6 +70,8 @@ pub(super) fn role(body: &Computation, it: &Instruction) -> Role {
 pub(super) fn method(body: &Computation, it: &Instruction) -> Option<Method> {
     match AttentionOutput::of(&it.op) {
         Some(_) => Some(Method::Gemm),
+        // Like a GEMM, it has a kernel to itself but for an epilogue and what it loads.
+        None if FftPass::of(&it.op).is_some() => Some(Method::Gemm),
         None => Reduction::of(body, it).map(|reduction| reduction.method()),
     }
 }

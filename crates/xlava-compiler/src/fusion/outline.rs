@@ -7,7 +7,7 @@ use xlava_hlo::{
 use xlava_shape::{Shape, ShapeIndex};
 
 use super::decide::{Placement, method, updated_operands};
-use crate::analysis::{AttentionOutput, Method, Routine};
+use crate::analysis::{Method, Routine};
 
 /// The computation that replaces `body`. The fusions' own computations are added to `module`.
 pub(super) fn apply(module: &mut Module, body: &Computation, placements: &InstructionMap<Placement>) -> Computation {
@@ -83,7 +83,7 @@ fn fusion(
     let hero = placements[root].hero;
     let kind = match hero.map(|id| &body[id]) {
         None => FusionKind::Loop,
-        Some(it) if AttentionOutput::of(&it.op).is_some() => FusionKind::Custom,
+        Some(it) if matches!(it.op, Op::CustomCall(_)) => FusionKind::Custom,
         Some(it) if method(body, it) == Some(Method::Gemm) => FusionKind::Output,
         Some(_) => FusionKind::Input,
     };

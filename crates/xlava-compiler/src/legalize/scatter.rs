@@ -2,7 +2,10 @@
 //!
 //! Afterwards a scatter's two promises are the compiler's own, and pick its kernel. With `unique_indices` nothing meets.
 //! With `indices_are_sorted`, windows either coincide or are apart, and those that coincide are neighbours. With neither,
-//! the indices are few enough for an invocation to walk them all.
+//! the updates are integers that atomics can apply, or the indices are few enough for an invocation to walk them all.
+
+mod copies;
+mod long_runs;
 
 use xlava_hlo::{BinaryOp, Builder, ComputationId, Op, Scatter, Value, other_dims};
 use xlava_shape::{ElementType, Shape};
@@ -10,12 +13,12 @@ use xlava_target::Target;
 
 use super::arrange::{pad_along, permute, position_type, regroup, take_along};
 use super::scan::scan;
-use super::sort::sort_rows;
+use super::sort::sort_keys;
 use crate::analysis::{ScatterWindows, adds_floats, count, operator, pick};
-use crate::schedule::scatter::{is_crowded, most_steps, prefers_walking};
+use crate::schedule::scatter::{Collisions, MANY_INDICES, lane_copies, most_steps, sums_long_runs_apart};
 
-/// With fewer indices than this, folding a run one update at a time is quicker than the dispatches of a scan.
-const LONG_RUNS: usize = 1024;
+/// Narrow integers are widened for atomics, unless the array is more than this many times as large as the updates.
+const WORTH_WIDENING: usize = 16;
 
 pub(super) fn rewrite<'b>(
     target: &Target,
@@ -30,22 +33,39 @@ pub(super) fn rewrite<'b>(
     }
     let (whole, space) = (arrays[0].dims(), updates[0].dims());
     let windows = ScatterWindows::new(dims, &whole, indices.rank(), &space);
-    let steps = windows.steps();
-    let most_steps = most_steps(target);
-    let would_drift = adds_floats(&b.module()[combiner]) && is_crowded(&windows);
-    let walks = steps <= most_steps && prefers_walking(target, &windows) && !would_drift;
-    let unique_indices = dims.unique_indices || steps == 1;
-    // Empty index vectors give nothing to sort by.
-    if unique_indices || walks || dims.scatter_dims_to_operand_dims.is_empty() {
-        let own = Scatter { unique_indices, indices_are_sorted: false, ..dims.clone() };
+    let unique_indices = dims.unique_indices || windows.steps() == 1;
+    let own = Scatter { unique_indices, indices_are_sorted: false, ..dims.clone() };
+    let collisions = Collisions::choose(target, &windows, &b.module()[combiner]);
+    let exact = operator(&b.module()[combiner]).filter(|&op| is_exact(op, arrays[0].element_type()));
+    if let Some((op, copies)) = exact.zip(lane_copies(target, &windows))
+        && !unique_indices
+        && !dims.scatter_dims_to_operand_dims.is_empty()
+    {
+        return Some(vec![Keyed::new(&windows, indices, updates).in_copies(combiner, op, arrays[0], copies)]);
+    }
+    let is_narrow = arrays[0].element_type().bit_width() < 32;
+    let needs_no_sort = match collisions {
+        // Empty index vectors give nothing to sort by.
+        _ if unique_indices || dims.scatter_dims_to_operand_dims.is_empty() => true,
+        Collisions::Atomic(_) if is_narrow && count(&whole) <= WORTH_WIDENING * count(&space) => {
+            let op = operator(&b.module()[combiner]).expect("an atomic applies one operator");
+            let (narrow, is_signed) = (arrays[0].element_type(), arrays[0].element_type().is_signed());
+            let [array, updates] =
+                [arrays[0], updates[0]].map(|x| x.convert(if is_signed { ElementType::S32 } else { ElementType::U32 }));
+            return Some(vec![array.scatter(indices, updates, own, |a, b| a.binary(op, b)).convert(narrow)]);
+        }
+        Collisions::Atomic(_) => !is_narrow,
+        _ => collisions == Collisions::Walked,
+    };
+    if needs_no_sort {
         let changed = own != *dims;
         return changed.then(|| b.op(Op::Scatter { dims: Box::new(own), combiner }, operands).elements());
     }
-    Some(Sorted::new(target, &windows, indices, updates).apply(target, combiner, arrays, most_steps))
+    Some(Keyed::new(&windows, indices, updates).sorted(target).apply(target, combiner, arrays, most_steps(target)))
 }
 
-/// A scatter whose updates are in the order of their destinations, and otherwise as they were.
-struct Sorted<'b> {
+/// A scatter whose windows form a line in each batch, and have a single number for their place.
+struct Keyed<'b> {
     dims: Scatter,
     /// How many places a window can have along each axis that is indexed.
     places: Vec<usize>,
@@ -57,9 +77,9 @@ struct Sorted<'b> {
     updates: Vec<Value<'b>>,
 }
 
-impl<'b> Sorted<'b> {
-    /// ScatterWindows that could overlap are cut into slices that cannot, each with a place of its own.
-    fn new(target: &Target, windows: &ScatterWindows, indices: Value<'b>, updates: &[Value<'b>]) -> Self {
+impl<'b> Keyed<'b> {
+    /// Windows that could overlap are cut into slices that cannot, each with a place of its own.
+    fn new(windows: &ScatterWindows, indices: Value<'b>, updates: &[Value<'b>]) -> Self {
         let (b, old, space) = (indices.builder(), windows.scatter, updates[0].dims());
         let indexed = &old.scatter_dims_to_operand_dims;
         let cut: Vec<_> = indexed.iter().filter_map(|&axis| windows.update_axis(axis)).collect();
@@ -87,11 +107,7 @@ impl<'b> Sorted<'b> {
             let offset = windows.update_axis(axis).map(|along| b.iota(ty, &grid, in_grid(&along)));
             key = key * places[component] + offset.into_iter().fold(start.convert(ty), |start, offset| start + offset);
         }
-        let matrix = [count(&batch), lines[batch.len()]];
-        let keys = regroup(fits.select(key, count(&places)), &matrix);
-        let pairs = [keys, b.iota(position_type(matrix[1]), matrix, 1)];
-        let scalars = pairs.iter().flat_map(|x| [x.element_type(); 2]).map(Shape::scalar);
-        let sorted = sort_rows(target, b.computation("less", scalars, |_, p| p[0].lt(p[1])), &pairs);
+        let keys = regroup(fits.select(key, count(&places)), &lines);
 
         let (order, shape) = ([&outer[..], &inner].concat(), [lines.clone(), pick(&space, &inner)].concat());
         let mut inserted_window_dims = [&old.inserted_window_dims[..], indexed].concat();
@@ -102,37 +118,63 @@ impl<'b> Sorted<'b> {
             inserted_window_dims,
             scatter_indices_batching_dims: (0..batch.len()).collect(),
             index_vector_dim: lines.len(),
-            indices_are_sorted: true,
+            indices_are_sorted: false,
             ..old.clone()
         };
         let updates = updates.iter().map(|&x| regroup(permute(x, &order), &shape)).collect();
-        Sorted { dims, places, keys: regroup(sorted[0], &lines), order: regroup(sorted[1], &lines), updates }
+        let order = b.iota(position_type(lines[batch.len()]), &lines, batch.len());
+        Keyed { dims, places, keys, order, updates }
     }
 
-    fn apply(mut self, target: &Target, combiner: ComputationId, arrays: &[Value<'b>], most: usize) -> Vec<Value<'b>> {
+    /// Puts the keys in order. Equal ones stay as they were.
+    fn sorted(mut self, target: &Target) -> Self {
+        let lines = self.keys.dims();
+        let (batch, length) = lines.split_at(lines.len() - 1);
+        let sorted = sort_keys(target, regroup(self.keys, &[count(batch), length[0]]), count(&self.places) + 1);
+        self.dims.indices_are_sorted = true;
+        Keyed { keys: regroup(sorted[0], &lines), order: regroup(sorted[1], &lines), ..self }
+    }
+
+    /// The keys must be sorted.
+    fn apply(self, target: &Target, combiner: ComputationId, arrays: &[Value<'b>], most: usize) -> Vec<Value<'b>> {
         let (b, axis) = (self.keys.builder(), self.keys.rank() - 1);
         let length = self.keys.dims()[axis];
+        if adds_floats(&b.module()[combiner]) && sums_long_runs_apart(target, length) {
+            return vec![self.sum_long_runs_apart(target, combiner, arrays[0])];
+        }
         let (overwrites, operator) = {
             let function = &b.module()[combiner];
             (function.parameters().get(1) == Some(&function.root()), operator(function))
         };
         // Wide windows keep the device busy even if a run is long.
         let is_narrow = self.updates[0].array().element_count() <= 8 * self.keys.array().element_count();
-        let exact = operator.filter(|&op| is_exact(op, arrays[0].element_type()) && is_narrow && length >= LONG_RUNS);
+        let exact =
+            operator.filter(|&op| is_exact(op, arrays[0].element_type()) && is_narrow && length >= MANY_INDICES);
         if length > most && !overwrites && exact.is_none() {
             return self.in_chunks(combiner, arrays, most);
         }
         let mut updates: Vec<_> = self.updates.iter().map(|&x| take_along(x, self.order)).collect();
         if let Some(op) = exact {
-            updates[0] = self.running_totals(target, op, updates[0]);
+            updates = running_totals(target, self.keys, &updates, |a, b| vec![a[0].binary(op, b[0])]);
         }
         if overwrites || exact.is_some() {
-            // Only the last of each run counts.
-            let next = pad_along(self.keys.slice_in(axis, 1..length), axis, [0, 1], self.dropped());
-            self.keys = self.keys.ne(next).select(self.keys, self.dropped());
-            self.dims.unique_indices = true;
+            let keys = self.keys;
+            return self.scatter_last_of_each_run(combiner, arrays, keys, &updates);
         }
         self.scatter(combiner, arrays, self.keys, &updates)
+    }
+
+    fn scatter_last_of_each_run(
+        mut self,
+        combiner: ComputationId,
+        arrays: &[Value<'b>],
+        keys: Value<'b>,
+        updates: &[Value<'b>],
+    ) -> Vec<Value<'b>> {
+        let axis = keys.rank() - 1;
+        let next = pad_along(keys.slice_in(axis, 1..keys.dims()[axis]), axis, [0, 1], self.dropped());
+        self.dims.unique_indices = true;
+        self.scatter(combiner, arrays, keys.ne(next).select(keys, self.dropped()), updates)
     }
 
     fn dropped(&self) -> Value<'b> {
@@ -155,19 +197,6 @@ impl<'b> Sorted<'b> {
         let indices = if let [only] = components[..] { only } else { b.concatenate(&components, keys.rank()) };
         let op = Op::Scatter { dims: Box::new(self.dims.clone()), combiner };
         b.op(op, &[arrays, &[indices], updates].concat()).elements()
-    }
-
-    /// For each update, the total of its run so far.
-    fn running_totals(&self, target: &Target, op: BinaryOp, updates: Value<'b>) -> Value<'b> {
-        let (b, types) = (updates.builder(), [self.keys.element_type(), updates.element_type()]);
-        // A negative key marks the neutral element.
-        let reducer = b.computation("combine_run", types.repeat(2).into_iter().map(Shape::scalar), |b, p| {
-            let (total, is_neutral) = (p[0].eq(p[2]).select(p[1].binary(op, p[3]), p[3]), p[2].lt(0));
-            b.tuple(&[is_neutral.select(p[0], p[2]), is_neutral.select(p[1], total)])
-        });
-        let keys = self.keys.broadcast(updates.dims(), Vec::from_iter(0..self.keys.rank()));
-        let inits = [b.scalar(types[0], -1), b.scalar(types[1], 0)];
-        scan(target, reducer, (&[keys, updates], &inits), self.keys.rank() - 1, false)[1]
     }
 
     /// Applies `chunk` updates a dispatch, so that no run is longer than that.
@@ -193,6 +222,31 @@ impl<'b> Sorted<'b> {
         let result = b.op(Op::While { condition, body, trip_count: Some(trips as u64) }, &[state]);
         (first_array..first_array + arrays.len()).map(|part| result.get(part)).collect()
     }
+}
+
+/// For each update, the total of its run so far. A total may have several parts, which `combine` joins.
+fn running_totals<'b>(
+    target: &Target,
+    keys: Value<'b>,
+    parts: &[Value<'b>],
+    combine: impl for<'c> FnOnce(&[Value<'c>], &[Value<'c>]) -> Vec<Value<'c>>,
+) -> Vec<Value<'b>> {
+    let (b, axis) = (keys.builder(), keys.rank() - 1);
+    let arrays = [&[keys.broadcast(parts[0].dims(), Vec::from_iter(0..=axis))], parts].concat();
+    let scalars = Vec::from_iter(arrays.iter().chain(&arrays).map(|x| Shape::scalar(x.element_type())));
+    // A negative key marks the neutral element.
+    let reducer = b.computation("combine_run", scalars, |b, p| {
+        let (before, after) = p.split_at(arrays.len());
+        let (continues, is_neutral) = (before[0].eq(after[0]), after[0].lt(0));
+        let mut total = after.to_vec();
+        for (part, joined) in total[1..].iter_mut().zip(combine(&before[1..], &after[1..])) {
+            *part = continues.select(joined, *part);
+        }
+        b.tuple(&Vec::from_iter(before.iter().zip(total).map(|(&old, new)| is_neutral.select(old, new))))
+    });
+    let mut inits = Vec::from_iter(arrays.iter().map(|x| b.scalar(x.element_type(), 0)));
+    inits[0] = b.scalar(keys.element_type(), -1);
+    scan(target, reducer, (&arrays, &inits), axis, false).split_off(1)
 }
 
 /// Whether `op` gives the same bits however its terms are grouped.

@@ -6,7 +6,7 @@ use xlava_target::Target;
 
 use super::arrange::{pad_along, permute, position_type, regroup, take_along};
 use crate::analysis::{Intrinsic, IntrinsicKind, count, pick};
-use crate::schedule::sort::{NETWORK, Tile, words};
+use crate::schedule::sort::{NETWORK, Tile, counts_keys, words};
 
 /// A payload of more words than this is fetched once at the end, rather than moved by every step.
 const MOST_PAYLOAD: usize = 2;
@@ -109,8 +109,22 @@ fn least<'b>(target: &Target, comparator: ComputationId, arrays: &[Value<'b>], p
     least(target, comparator, &candidates, prefix)
 }
 
+/// Sorts each row of a matrix of integers below `limit`, stably. Gives them, and the position that each had.
+pub(super) fn sort_keys<'b>(target: &Target, keys: Value<'b>, limit: usize) -> Vec<Value<'b>> {
+    let (b, dims) = (keys.builder(), keys.dims());
+    let pairs = [keys, b.iota(position_type(dims[1]), &dims, 1)];
+    let scalars = pairs.iter().flat_map(|x| [x.element_type(); 2]).map(Shape::scalar);
+    let function = b.computation("less", scalars, |_, p| p[0].lt(p[1]));
+    if !counts_keys(target, dims[1], limit) {
+        return sort_rows(target, function, &pairs);
+    }
+    let counters = Shape::array(pairs[1].element_type(), [dims[0], limit]);
+    let shape = Shape::tuple([keys.shape(), pairs[1].shape(), counters]);
+    Intrinsic { kind: IntrinsicKind::CountingSort, length: limit, function }.call(&[keys], shape)
+}
+
 /// Sorts each row of some matrices, stably.
-pub(super) fn sort_rows<'b>(target: &Target, comparator: ComputationId, arrays: &[Value<'b>]) -> Vec<Value<'b>> {
+fn sort_rows<'b>(target: &Target, comparator: ComputationId, arrays: &[Value<'b>]) -> Vec<Value<'b>> {
     sort_blocks(target, comparator, arrays, arrays[0].dims()[1].next_power_of_two())
 }
 
@@ -120,12 +134,14 @@ fn first_block(target: &Target, arrays: &[Value<'_>]) -> usize {
 }
 
 fn sort_blocks<'b>(target: &Target, function: ComputationId, arrays: &[Value<'b>], block: usize) -> Vec<Value<'b>> {
-    let mut step =
-        Intrinsic { kind: IntrinsicKind::SortBlocks, length: first_block(target, arrays).min(block), function };
-    let mut arrays = step.apply(arrays, &[]);
-    while step.length < block {
-        step = Intrinsic { kind: IntrinsicKind::MergeBlocks, length: 2 * step.length, function };
-        arrays = step.apply(&arrays, &[]);
+    let mut sorted = first_block(target, arrays).min(block);
+    let mut arrays = Intrinsic { kind: IntrinsicKind::SortBlocks, length: sorted, function }.apply(arrays, &[]);
+    let (b, merge) = (arrays[0].builder(), Intrinsic { kind: IntrinsicKind::MergeBlocks, length: block, function });
+    while sorted < block {
+        sorted *= 2;
+        // Hidden from fusion, so that all the merges are the same kernel and a driver compiles it once.
+        let span = b.op(Op::OptBarrier, &[b.scalar(position_type(block), sorted)]);
+        arrays = merge.apply(&arrays, &[span]);
     }
     arrays
 }

@@ -9,6 +9,7 @@ use crate::{Options, compile};
 
 const FUNCTIONS: &str = "
     add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT sum = add(a, b) }
+    add_integers { a = s32[] parameter(0)  b = s32[] parameter(1)  ROOT sum = add(a, b) }
     less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT less = compare(a, b), direction=LT }";
 
 fn module(entry: &str) -> Module {
@@ -31,7 +32,37 @@ fn a_gpu_sorts_a_tile_in_one_dispatch_and_doubles_it_in_each_other() {
 fn top_k_does_not_sort_a_long_row_whole() {
     let top =
         |k| format!("x = f32[1,131072] parameter(0)  ROOT y = (f32[1,{k}], s32[1,{k}]) topk(x), k={k}, largest=true");
-    assert!(dispatches("nvidia", &top(8)) + 4 <= dispatches("nvidia", &top(100_000)));
+    assert_eq!([8, 50].map(|k| dispatches("nvidia", &top(k))), [3, 3]);
+}
+
+#[test]
+fn the_merges_of_a_sort_are_one_kernel() {
+    let sort = module("x = f32[4000000] parameter(0)  ROOT y = sort(x), dimensions={0}, to_apply=less");
+    for target in ["nvidia", "lavapipe-22"] {
+        let program = compile(&sort, &Target::named(target).unwrap(), &Options::default()).unwrap();
+        assert_eq!(program.kernels.len(), 2);
+    }
+}
+
+#[test]
+fn a_gpu_transforms_a_line_and_its_neighbours_in_one_dispatch() {
+    for entry in [
+        "x = c64[4096,1000] parameter(0)  y = fft(x), fft_type=IFFT, fft_length={1000}  ROOT z = abs(y)",
+        "x = f32[4096,8192] parameter(0)  y = abs(x)  ROOT z = fft(y), fft_type=RFFT, fft_length={8192}",
+        "x = c64[4096,513] parameter(0)  ROOT y = fft(x), fft_type=IRFFT, fft_length={1024}",
+    ] {
+        assert_eq!(dispatches("nvidia", entry), 1, "{entry}");
+    }
+}
+
+#[test]
+fn a_gpu_does_not_sort_for_an_integer_histogram() {
+    let histogram = module(
+        "bins = s32[256] parameter(0)  indices = s32[1000000] parameter(1)  counts = s32[1000000] parameter(2)
+         ROOT y = scatter(bins, indices, counts), inserted_window_dims={0}, scatter_dims_to_operand_dims={0},
+           index_vector_dim=1, to_apply=add_integers",
+    );
+    assert_eq!(compile(&histogram, &Target::named("nvidia").unwrap(), &Options::default()).unwrap().kernels.len(), 1);
 }
 
 #[test]
@@ -41,6 +72,7 @@ fn huge_arrays_stay_within_the_loop_budget() {
         "ROOT y = reduce-window(x, zero), window={size=200000000 pad=199999999_0}, to_apply=add",
         "ROOT y = reduce-window(x, zero), window={size=100000007 stride=13}, to_apply=add",
         "ROOT y = sort(x), dimensions={0}, to_apply=less",
+        "ROOT y = topk(x), k=128, largest=true",
         "bins = f32[3] parameter(1)  indices = s32[200000000] parameter(2)
          ROOT y = scatter(bins, indices, x), update_window_dims={}, inserted_window_dims={0},
            scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add",

@@ -4,7 +4,6 @@ mod batch_norm;
 mod bit_generator;
 mod cholesky;
 mod factorisations;
-mod fft;
 mod map;
 mod matrix;
 mod rng;
@@ -12,7 +11,6 @@ mod routines;
 mod select_and_scatter;
 #[cfg(test)]
 mod tests;
-mod top_k;
 mod transposed_convolution;
 mod triangular_solve;
 
@@ -46,30 +44,26 @@ fn expand_all(module: &mut Module, routines: Routines) -> Result<(), Error> {
 fn is_composite(op: &Op) -> bool {
     use Op::*;
     matches!(op, BatchNormTraining(_) | BatchNormInference(_) | BatchNormGrad(_) | Map(_) | Collective(_))
-        || matches!(op, Cholesky { .. } | TriangularSolve(_) | Fft { .. })
-        || matches!(op, RngBitGenerator(_) | SelectAndScatter { .. } | TopK { .. })
+        || matches!(op, Cholesky { .. } | TriangularSolve(_))
+        || matches!(op, RngBitGenerator(_) | SelectAndScatter { .. })
         || matches!(op, CustomCall(call) if call.is_annotation() || factorisations::is_target(call))
 }
 
 fn expand<'b>(routines: Routines, b: &'b Builder, old: &Instruction, x: &[Value<'b>]) -> Option<Value<'b>> {
     let zeros = |shape: &Shape| shape.arrays().map(|it| b.full(it.element_type(), it.dims(), 0)).collect();
     let results = match &old.op {
-        Op::Cholesky { .. } | Op::TriangularSolve(_) | Op::Fft { .. } | Op::Map(_) if old.array().is_empty() => {
-            zeros(&old.shape)
-        }
+        Op::Cholesky { .. } | Op::TriangularSolve(_) | Op::Map(_) if old.array().is_empty() => zeros(&old.shape),
         Op::BatchNormTraining(options) => batch_norm::training(*options, x),
         Op::BatchNormInference(options) => batch_norm::inference(*options, x),
         Op::BatchNormGrad(options) => batch_norm::gradient(*options, x),
         Op::Cholesky { lower } => vec![cholesky::expand(routines, x[0], *lower)],
         Op::TriangularSolve(options) => vec![triangular_solve::expand(routines, *options, x[0], x[1])],
-        Op::Fft { kind, lengths } => vec![fft::expand(*kind, lengths, x[0])],
         Op::Map(function) => vec![map::expand(*function, x, old.array())],
         Op::RngBitGenerator(algorithm) => bit_generator::expand(*algorithm, x[0], old.shape.arrays().last()?),
         Op::SelectAndScatter { window, select, scatter } => {
             vec![select_and_scatter::expand(window, *select, *scatter, x)]
         }
         Op::Convolution(conv) => vec![transposed_convolution::expand(conv, [x[0], x[1]], old.array())?],
-        Op::TopK { k, largest } => top_k::expand(x[0], *k, *largest),
         Op::Collective(Collective::Permute { to_self: false }) => zeros(&old.shape),
         // The only replica has only itself to exchange with.
         Op::Collective(_) => x.to_vec(),

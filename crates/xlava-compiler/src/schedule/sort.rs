@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use xlava_kernel::Threads;
 use xlava_shape::ElementType;
 use xlava_target::Target;
 
+use super::scatter::most_steps;
 use super::{Distribution, Problem, Resources, floor_power_of_two, on_gpu};
 use crate::analysis::{Intrinsic, IntrinsicKind, dims};
 
@@ -14,6 +16,9 @@ pub(crate) const NETWORK: usize = 8;
 /// The results that an invocation merges on its own: enough to outweigh the search for where they begin.
 const GPU_RESULTS_PER_MERGE: usize = 16;
 const SOFTWARE_RESULTS_PER_MERGE: usize = 256;
+
+/// Counting is quicker than merging with up to this many possible keys for each record.
+const KEYS_PER_RECORD: usize = 16;
 
 const LARGEST_WORKGROUP: usize = 256;
 /// A smaller tile is no better than merging in memory.
@@ -32,6 +37,8 @@ pub(crate) enum SortMethod {
     Shared(Tile),
     /// Each invocation produces `results` records alone.
     Alone { results: usize, distribution: Distribution },
+    /// Each invocation counts the keys of a whole row.
+    Counting(Distribution),
 }
 
 /// The records that a workgroup sorts or merges in shared memory.
@@ -73,9 +80,18 @@ pub(crate) fn words(types: impl Iterator<Item = ElementType>) -> usize {
     types.map(|ty| ty.byte_size().div_ceil(4)).sum()
 }
 
+/// Whether rows of `records` integers below `limit` get a counting sort. It is serial, so only a CPU is good at it.
+pub(crate) fn counts_keys(target: &Target, records: usize, limit: usize) -> bool {
+    !on_gpu(target) && limit <= KEYS_PER_RECORD * records && 2 * (records + limit) <= most_steps(target)
+}
+
 impl SortPlan {
     pub(super) fn new(Problem { body, target, .. }: Problem, step: Intrinsic) -> Self {
         let &[rows, extent] = dims(body.result_shape()) else { unreachable!("a sort's steps work on matrices") };
+        if step.kind == IntrinsicKind::CountingSort {
+            let alone = Threads { count: 1, in_subgroups: false };
+            return SortPlan { step, method: SortMethod::Counting(Distribution::over(rows, alone, 1)) };
+        }
         let types = body.result_shape().arrays().map(|array| array.element_type());
         if let Some(tile) = Tile::of(target, types, rows * extent).filter(|_| step.length > NETWORK) {
             return SortPlan { step, method: SortMethod::Shared(tile) };
@@ -94,18 +110,22 @@ impl SortPlan {
             SortMethod::Shared(tile) => {
                 Resources { threads: tile.threads, shared_bytes: tile.padded_size() * tile.record_bytes }
             }
-            SortMethod::Alone { distribution, .. } => distribution.resources(),
+            SortMethod::Alone { distribution, .. } | SortMethod::Counting(distribution) => distribution.resources(),
         }
     }
 }
 
 impl fmt::Display for SortPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = if self.step.kind == IntrinsicKind::SortBlocks { "sort" } else { "merge" };
-        write!(f, "{name} block={} ", self.step.length)?;
+        let name = match self.step.kind {
+            IntrinsicKind::SortBlocks => "sort block",
+            IntrinsicKind::CountingSort => "counting-sort keys",
+            _ => "merge block",
+        };
+        write!(f, "{name}={} ", self.step.length)?;
         match self.method {
             SortMethod::Shared(tile) => write!(f, "shared={}", tile.size()),
-            SortMethod::Alone { distribution, .. } => distribution.fmt(f),
+            SortMethod::Alone { distribution, .. } | SortMethod::Counting(distribution) => distribution.fmt(f),
         }
     }
 }

@@ -16,6 +16,9 @@ pub(crate) const VECTOR: usize = VECTOR_BYTES / 4;
 /// About how many operations the unrolled body of a loop may hold.
 pub(crate) const UNROLLED_OPERATIONS: usize = 400;
 
+/// The short steps that are written out in a serial loop on a software driver, where a trip costs as much as several.
+pub(crate) const SERIAL_UNROLL: usize = 4;
+
 /// The most values that an invocation reads back from shared memory in one round of an exchange among lanes.
 pub(crate) const LARGEST_RADIX: usize = 16;
 
@@ -79,6 +82,11 @@ impl Distribution {
         } else {
             (one_subgroup(target), ELEMENTS_PER_LANE.div_ceil(elements_per_task))
         };
+        Distribution::over(tasks, threads, wanted_per_thread)
+    }
+
+    /// Over workgroups of `threads`, with at most `wanted_per_thread` tasks for each invocation.
+    pub(super) fn over(tasks: usize, threads: Threads, wanted_per_thread: usize) -> Self {
         let turns = tasks.div_ceil(threads.count);
         let workgroups = turns.div_ceil(wanted_per_thread);
         Distribution { tasks, threads, workgroups, tasks_per_thread: turns.div_ceil(workgroups.max(1)) }

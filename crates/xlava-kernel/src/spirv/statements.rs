@@ -7,7 +7,7 @@ use rspirv::spirv::{
 
 use super::{Declared, Writer, placed};
 use crate::Type;
-use crate::ir::{self, Barrier, BlockId, Node, NodeId, Ordered};
+use crate::ir::{self, Atomic, Barrier, BlockId, Node, NodeId, Ordered};
 
 impl Writer<'_> {
     fn ids_of(&self, nodes: &[NodeId]) -> Vec<Word> {
@@ -70,8 +70,16 @@ impl Writer<'_> {
                 let value = self.instruction(Op::UConvert, ty, &operands[1..]);
                 self.store(ty, bytes, operands[0], value);
             }
-            Ordered::AtomicAnd => self.atomic(Op::AtomicAnd, operands),
-            Ordered::AtomicOr => self.atomic(Op::AtomicOr, operands),
+            Ordered::Atomic(op) => {
+                let word = self.words(1);
+                let pointer = self.pointer(word, operands[0], self.coherence());
+                let everyone = if self.has_vulkan_memory_model() { Scope::QueueFamily } else { Scope::Device };
+                return Some(self.atomic(op, pointer, everyone, operands[1]));
+            }
+            Ordered::AtomicShared(array, op) => {
+                let pointer = self.shared_pointer(array, operands[0]);
+                return Some(self.atomic(op, pointer, Scope::Workgroup, operands[1]));
+            }
             Ordered::StoreShared(array) => {
                 let (pointer, access) = (self.shared_pointer(array, operands[0]), self.shared_access());
                 placed(self.builder.store(pointer, operands[1], access, []));
@@ -126,12 +134,19 @@ impl Writer<'_> {
         placed(self.builder.store(pointer, value, Some(MemoryAccess::ALIGNED), [Operand::LiteralBit32(bytes)]));
     }
 
-    fn atomic(&mut self, op: Op, operands: &[Word]) {
-        let word = self.words(1);
-        let pointer = self.pointer(word, operands[0], self.coherence());
-        let everyone = if self.has_vulkan_memory_model() { Scope::QueueFamily } else { Scope::Device };
-        let (scope, relaxed) = (self.word_constant(everyone as u32), self.word_constant(0));
-        self.instruction(op, word, &[pointer, scope, relaxed, operands[1]]);
+    fn atomic(&mut self, op: Atomic, pointer: Word, scope: Scope, value: Word) -> Word {
+        let op = match op {
+            Atomic::Add => Op::AtomicIAdd,
+            Atomic::And => Op::AtomicAnd,
+            Atomic::Or => Op::AtomicOr,
+            Atomic::Xor => Op::AtomicXor,
+            Atomic::SignedMin => Op::AtomicSMin,
+            Atomic::SignedMax => Op::AtomicSMax,
+            Atomic::UnsignedMin => Op::AtomicUMin,
+            Atomic::UnsignedMax => Op::AtomicUMax,
+        };
+        let (word, scope, relaxed) = (self.words(1), self.word_constant(scope as u32), self.word_constant(0));
+        self.instruction(op, word, &[pointer, scope, relaxed, value])
     }
 
     /// In Vulkan's memory model, barriers order only the accesses that ask for it.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use xlava_eval::{Tolerance, Value, compare, evaluate};
-use xlava_hlo::{FftKind, Module, Op, RngAlgorithm, Transposition};
+use xlava_hlo::{Module, Op, RngAlgorithm, Transposition};
 use xlava_shape::{ArrayShape, Literal};
 
 use super::{Routines, is_composite, run};
@@ -60,23 +60,6 @@ fn check(body: &str) {
 
 fn list(values: &[usize]) -> String {
     values.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
-}
-
-#[test]
-fn fft() {
-    // One stage, several, a prime stage, Bluestein alone and with a factor, several dimensions, and nothing.
-    let cases: [&[usize]; 11] = [&[1], &[2], &[15], &[512], &[60], &[38], &[131], &[262], &[5, 18], &[3, 4, 5], &[0]];
-    for (lengths, &kind) in cases.iter().flat_map(|lengths| FftKind::ALL.iter().map(move |kind| (lengths, kind))) {
-        let mut dims = [&[2], *lengths].concat();
-        if let (FftKind::Irfft, Some(last @ 1..)) = (kind, dims.last_mut()) {
-            *last = *last / 2 + 1;
-        }
-        let types = if kind == FftKind::Rfft { ["f32", "f64"] } else { ["c64", "c128"] };
-        for ty in &types[..if lengths[0] < 200 { 2 } else { 1 }] {
-            let (dims, lengths) = (list(&dims), list(lengths));
-            check(&format!("x = {ty}[{dims}] parameter(0)  r = fft(x), fft_type={kind}, fft_length={{{lengths}}}"));
-        }
-    }
 }
 
 /// Defines `a`: batches of `n` by `n` matrices with a heavy diagonal, and NaN in the triangle that must not be read.
@@ -169,14 +152,6 @@ fn select_and_scatter() {
                  r = select-and-scatter(x, source, init), window={{{window}}}, select={select}, scatter={scatter}"
             ));
         }
-    }
-}
-
-#[test]
-fn top_k() {
-    for largest in [true, false] {
-        check(&format!("x = s2[3,9] parameter(0)  r = topk(x), k=4, largest={largest}"));
-        check(&format!("x = f32[6] constant({{0, nan, -0.0, -inf, -nan, 0}})  r = topk(x), k=6, largest={largest}"));
     }
 }
 

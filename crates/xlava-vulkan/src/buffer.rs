@@ -11,7 +11,9 @@ use crate::{Error, Result};
 ///
 /// A new buffer starts at a multiple of 16 bytes and owns the bytes up to the next multiple of 16 after its end.
 #[derive(Clone)]
-pub struct Buffer(Memory);
+pub struct Buffer {
+    memory: Memory,
+}
 
 #[derive(Clone)]
 enum Memory {
@@ -58,18 +60,18 @@ fn ranges_overlap(a: (u64, u64), b: (u64, u64)) -> bool {
 
 impl Buffer {
     pub(crate) fn contiguous(extent: Extent) -> Self {
-        Self(Memory::Contiguous(extent))
+        Self { memory: Memory::Contiguous(extent) }
     }
 
     /// All of `pages`, of which there are at least two.
     pub(crate) fn paged(pages: Vec<Extent>) -> Self {
         let size = pages.iter().map(|page| page.size).sum();
-        Self(Memory::Paged { pages: pages.into(), offset: 0, size })
+        Self { memory: Memory::Paged { pages: pages.into(), offset: 0, size } }
     }
 
     /// The length in bytes.
     pub fn size(&self) -> u64 {
-        match &self.0 {
+        match &self.memory {
             Memory::Contiguous(extent) => extent.size,
             Memory::Paged { size, .. } => *size,
         }
@@ -77,7 +79,7 @@ impl Buffer {
 
     /// Where kernels find the first byte. The others follow it only if the buffer [is contiguous](Self::is_contiguous).
     pub fn address(&self) -> u64 {
-        match &self.0 {
+        match &self.memory {
             Memory::Contiguous(extent) => extent.address(),
             Memory::Paged { .. } => self.extent_at(0).address(),
         }
@@ -86,7 +88,7 @@ impl Buffer {
     /// Whether it lies in one allocation. Only [`Device::allocate_paged`](crate::Device::allocate_paged) makes buffers
     /// that do not, and a slice of one that stays within a page does.
     pub fn is_contiguous(&self) -> bool {
-        matches!(self.0, Memory::Contiguous(_))
+        matches!(self.memory, Memory::Contiguous(_))
     }
 
     /// The `size` bytes from `offset` on.
@@ -95,9 +97,9 @@ impl Buffer {
             return Err(Error::OutOfBounds { offset, size, available: self.size() });
         }
         let first = self.extent_at(offset);
-        Ok(match &self.0 {
+        Ok(match &self.memory {
             Memory::Paged { pages, offset: start, .. } if size > first.size => {
-                Self(Memory::Paged { pages: pages.clone(), offset: start + offset, size })
+                Self { memory: Memory::Paged { pages: pages.clone(), offset: start + offset, size } }
             }
             _ => Self::contiguous(Extent { size, ..first }),
         })
@@ -105,7 +107,7 @@ impl Buffer {
 
     /// Whether the two have a byte in common.
     pub fn overlaps(&self, other: &Buffer) -> bool {
-        match (&self.0, &other.0) {
+        match (&self.memory, &other.memory) {
             (Memory::Contiguous(extent), _) => other.extents().any(|(_, other)| extent.overlaps(&other)),
             (_, Memory::Contiguous(_)) => other.overlaps(self),
             (Memory::Paged { pages, offset, size }, Memory::Paged { pages: others, offset: at, size: length }) => {
@@ -117,7 +119,7 @@ impl Buffer {
     /// The address of the `size` bytes from `offset` on, if they are inside the buffer and in one piece.
     pub(crate) fn address_of(&self, offset: u64, size: u64) -> Option<u64> {
         let room = self.size().checked_sub(offset)?;
-        match &self.0 {
+        match &self.memory {
             Memory::Contiguous(extent) => (size <= room).then(|| extent.address() + offset),
             Memory::Paged { .. } => Some(self.extent_at(offset)).filter(|it| size <= it.size).map(|it| it.address()),
         }
@@ -126,7 +128,7 @@ impl Buffer {
     /// The bytes from `position` to the end of the buffer or of their page. The position may be the buffer's end.
     pub(crate) fn extent_at(&self, position: u64) -> Extent {
         let rest = self.size() - position;
-        match &self.0 {
+        match &self.memory {
             Memory::Contiguous(extent) => extent.part(position, rest),
             Memory::Paged { pages, offset, .. } => {
                 let (byte, page_bytes) = (offset + position, pages[0].size);
@@ -146,7 +148,7 @@ impl Buffer {
     }
 
     pub(crate) fn context(&self) -> &Context {
-        match &self.0 {
+        match &self.memory {
             Memory::Contiguous(extent) => &extent.block.heap.context,
             Memory::Paged { pages, .. } => &pages[0].block.heap.context,
         }

@@ -31,8 +31,14 @@ pub(crate) fn run() -> Result<()> {
     step("tests", || cargo("test").args(WORKSPACE).arg("--no-fail-fast").envs(main_driver.clone()).run())?;
     step("device tests on SwiftShader", || test_again(&built, &swiftshader))?;
     step("GPU schedules with subgroups of 16", || {
-        let filters =
-            ["reduce/softmax", "control/data_dependent_loop", "elementwise/arithmetic", "types/f64", "types/u64"];
+        let filters = [
+            "reduce/softmax",
+            "control/data_dependent_loop",
+            "elementwise/arithmetic",
+            "types/f64",
+            "types/u64",
+            "dot/narrow_factors",
+        ];
         let tests = built.iter().find(|built| built.name == "end_to_end").context("no end-to-end tests were built")?;
         filters.iter().try_for_each(|program| tests.test(&["--exact", &format!("{program}::gpu")], &wide))
     })?;

@@ -43,6 +43,8 @@ pub struct Quirks {
     /// The driver's compiler crashes on a 64-bit value that is put together from two words, so kernels shift one into
     /// place and hide their 64-bit masks. This needs 64-bit integers.
     pub crashes_on_joins: bool,
+    /// The driver's compiler crashes on the cooperative matrices that it reports, so the device counts as having none.
+    pub crashes_on_matrices: bool,
     /// The driver's rounding to even takes ties away from zero, so kernels round by other means.
     pub rounds_ties_away: bool,
     /// Division is only as good as Vulkan demands: within 2.5 ulp, for divisors up to 2¹²⁶. Kernels scale the operands
@@ -85,7 +87,8 @@ impl Family {
             }
             // It takes minutes to compile a large kernel.
             Family::Lavapipe { .. } => Tuning { merged_words: 6 << 10, ..software },
-            Family::OtherSoftware => software,
+            // SwiftShader takes seconds for kernels of this size, and many minutes for twice as much.
+            Family::OtherSoftware => Tuning { merged_words: 16 << 10, ..software },
         }
     }
 
@@ -100,6 +103,7 @@ impl Family {
             folds_float_zero: is_old_lavapipe,
             fill_needs_alignment: is_unknown || self == Family::Nvidia,
             crashes_on_joins: is_wide_lavapipe,
+            crashes_on_matrices: is_wide_lavapipe,
             rounds_ties_away: is_wide_lavapipe,
             inexact_division: !is_software,
             flushes_f16_subnormals: matches!(self, Family::Mobile | Family::OtherGpu | Family::Unknown),

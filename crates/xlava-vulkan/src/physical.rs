@@ -357,6 +357,9 @@ impl Report {
             limits.workgroup_size = limits.workgroup_size.min(pinned);
         }
         let mut target = Target::new(text(self.properties.device_name_as_c_str()), self.family(), features, limits);
+        if target.quirks.crashes_on_matrices {
+            target.features.matrices = MatrixUnits::default();
+        }
         // The feature stays, since a program that was compiled to use it still runs.
         target.tuning.uses_matrices &= !self.emulates_matrices();
         // These go with the driver: it also serves Macs with AMD and Intel GPUs, and Linux has another for Apple's.

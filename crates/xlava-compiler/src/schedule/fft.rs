@@ -16,6 +16,10 @@ const GPU_RADIX: usize = 16;
 const GPU_F64_RADIX: usize = 8;
 /// A software driver pays more for a pass's stores than for its spills.
 const SOFTWARE_RADIX: usize = 32;
+/// A pass has a copy of what feeds it for each point. A driver that cannot take kernels of this many words gets fewer.
+const WORDS_OF_A_LONG_PASS: u32 = 32 << 10;
+const COMPACT_RADIX: usize = 8;
+const LARGEST_COMPACT_PRIME: usize = 7;
 /// Each emulated operation is a long run of instructions.
 const EMULATED_RADIX: usize = 4;
 
@@ -50,6 +54,7 @@ impl FftLimits {
             (true, _) if !target.features.float64 => (EMULATED_RADIX, LARGEST_EMULATED_PRIME),
             (true, true) => (GPU_F64_RADIX, LARGEST_PRIME),
             (false, true) => (GPU_RADIX, LARGEST_PRIME),
+            (_, false) if target.tuning.merged_words < WORDS_OF_A_LONG_PASS => (COMPACT_RADIX, LARGEST_COMPACT_PRIME),
             (_, false) => (SOFTWARE_RADIX, LARGEST_PRIME),
         };
         let shared_bytes = if on_gpu(target) { target.limits.shared_memory_bytes as usize } else { 0 };

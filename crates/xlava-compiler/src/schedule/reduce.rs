@@ -19,6 +19,8 @@ const USUAL_WORKGROUP: usize = 128;
 /// The terms that each lane should take, at least, in a long row and in a column.
 const TERMS_PER_ROW_LANE: usize = 8;
 const TERMS_PER_COLUMN_LANE: usize = 4;
+/// Joining lanes takes many copies of the reducer. With a heavy one, a row of up to this many terms gets a single lane.
+const MOST_TERMS_OF_ONE_LANE: usize = 256;
 /// The neighbouring columns that a workgroup takes, which is enough to use whole cache lines.
 pub(super) const COLUMN_TEAMS: usize = 32;
 /// Vectors of columns must leave this many invocations side by side.
@@ -162,6 +164,9 @@ impl ReducePlan {
 
     fn for_gpu(self, problem: Problem) -> Self {
         let (rows, terms) = (self.rows(problem.body), self.terms(problem.body));
+        if terms <= MOST_TERMS_OF_ONE_LANE && self.has_heavy_reducer(problem) {
+            return self.within_limits(problem);
+        }
         let vector = self.widest_vector(problem, full_vector(problem.body));
         let plan = match self.direction {
             Direction::Row => {
@@ -215,6 +220,10 @@ impl ReducePlan {
     /// The terms of the longest reduction.
     fn terms(&self, body: &Computation) -> usize {
         self.reductions.iter().map(|&id| count(&reduction(body, id).terms)).fold(1, usize::max)
+    }
+
+    fn has_heavy_reducer(&self, Problem { module, body, target, .. }: Problem) -> bool {
+        self.reductions.iter().any(|&id| cost::called(module, target, &body[id]) > UNROLLED_OPERATIONS)
     }
 
     /// The widest vector, up to `most` elements, whose terms are light enough to write out.

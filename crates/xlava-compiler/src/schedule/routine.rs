@@ -118,6 +118,11 @@ impl RoutinePlan {
     /// Whether the kernel, in which an invocation takes up to `iterations` trips of loops, is worth having and is sure
     /// to end before a watchdog notices it.
     pub(crate) fn suits(&self, target: &Target, iterations: u64) -> bool {
+        // Lavapipe enters their nested loops with no lane active, and there loads through an address that was never set.
+        let has_sweeps = matches!(self.routine.kind, RoutineKind::EigenSweeps | RoutineKind::SingularSweeps);
+        if has_sweeps && !on_gpu(target) {
+            return false;
+        }
         let is_too_long = has_phases(self.routine.kind) && self.routine.blocking.length > LONGEST_GPU_LINE;
         let is_brief = target.tuning.serial_steps.is_none_or(|steps| iterations <= steps.into());
         is_brief && !(is_too_long && on_gpu(target))

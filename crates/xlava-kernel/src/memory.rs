@@ -62,13 +62,48 @@ impl<'k> Buffer<'k> {
             return k.constant(self.cell_type(), 0);
         }
         let offset = position.within(self.length) * self.cell_bytes;
-        let Some(lane) = k.lane_of(&offset) else { return self.loader(&offset)(0) };
-        let (in_lane, lanes) = (|number: usize| offset.substitute(lane.id.0, &number.into()), 0..k.subgroup_size());
-        let cells: Vec<_> = match offset.weight_of(lane.id.0).filter(|_| in_lane(0).step() % 4 == 0) {
-            Some(stride) => lanes.map(|number| number as i64 * stride).map(self.loader(&in_lane(0))).collect(),
-            None => lanes.map(|number| self.loader(&in_lane(number))(0)).collect(),
+        match k.lane_of(&offset) {
+            Some(lane) => self.load_by_lanes(&offset, lane),
+            None => self.loader(&offset)(0),
+        }
+    }
+
+    /// Loads what each lane needs from a uniform address, and selects. Where that covers a stretch of memory without
+    /// gaps, the driver makes one vector load of it. So lanes select whole words, or pairs of them, and only then take
+    /// their cells out of those.
+    fn load_by_lanes(&self, offset: &Index, lane: Value<'k>) -> Value<'k> {
+        let k = self.location.kernel();
+        let in_lane = |number: usize| offset.substitute(lane.id.0, &number.into());
+        let own = |load: &dyn Fn(usize) -> Value<'k>| {
+            (1..k.subgroup_size()).fold(load(0), |others, number| lane.eq(number).select(load(number), others))
         };
-        (1..cells.len()).fold(cells[0], |others, number| lane.eq(number).select(cells[number], others))
+        let first = in_lane(0);
+        let Some(stride) = offset.weight_of(lane.id.0).filter(|_| first.step() % 4 == 0) else {
+            return own(&|number| self.loader(&in_lane(number))(0));
+        };
+
+        let takes_pairs = stride == 8 && first.step() % 8 == 0 && self.reads_pairs();
+        let unit_bytes = if takes_pairs { 8 } else { self.cell_bytes.max(4) };
+        let load_unit = Buffer { cell_bytes: unit_bytes, ..*self }.loader(&first);
+        let unit = own(&|number| {
+            let further = number as i64 * stride;
+            load_unit(further - (first.min() + further) % unit_bytes as i64)
+        });
+        if unit_bytes == self.cell_bytes {
+            return unit;
+        }
+        let word = match takes_pairs {
+            true if first.min() % 8 < 4 => unit.low(),
+            true => unit.high(),
+            false => unit,
+        };
+        if self.cell_bytes == 4 { word } else { (word >> k.index_value(&(offset % 4 * 8))) & self.mask() }
+    }
+
+    /// Whether two words are best read as one 64-bit value.
+    fn reads_pairs(&self) -> bool {
+        let target = self.location.kernel().target();
+        target.tuning.cheap_uniform_loads && target.features.int64 && !self.written
     }
 
     /// Loads the cell that lies some bytes after `offset`. Those must be none, unless `offset` moves by whole words.
@@ -80,6 +115,10 @@ impl<'k> Buffer<'k> {
         move |further| {
             let (byte, words) = ((start.min() + further) % width, Type::U32.vector(width as usize / 4));
             let address = buffer.location.address(&(&start + (further - byte)));
+            if buffer.cell_bytes == 8 && buffer.reads_pairs() {
+                let pairs = Type::U64.vector(width as usize / 8);
+                return k.intern(Pure::Read(buffer.argument), pairs, &[address]).component(byte as u32 / 8);
+            }
             let read = match buffer.written {
                 true => k.push(Ordered::Load, words, &[address]),
                 false => k.intern(Pure::Read(buffer.argument), words, &[address]),

@@ -14,17 +14,12 @@ use crate::analysis::{Epilogue, FftPass, Trace, Unknowns, dims, prime_factors};
 /// The largest butterflies that leave a GPU enough registers to hide latency.
 const GPU_RADIX: usize = 16;
 const GPU_F64_RADIX: usize = 8;
-/// A software driver pays more for a pass's stores than for its spills.
-const SOFTWARE_RADIX: usize = 32;
-/// A pass has a copy of what feeds it for each point. A driver that cannot take kernels of this many words gets fewer.
-const WORDS_OF_A_LONG_PASS: u32 = 32 << 10;
-const COMPACT_RADIX: usize = 8;
-const LARGEST_COMPACT_PRIME: usize = 7;
+/// A pass has a copy of what feeds it for each point. With more, a software driver takes seconds to compile it.
+const SOFTWARE_RADIX: usize = 8;
 /// Each emulated operation is a long run of instructions.
 const EMULATED_RADIX: usize = 4;
 
-/// The butterfly for a prime has a product for each pair of its points. Past these, Bluestein's algorithm is shorter.
-const LARGEST_PRIME: usize = 31;
+/// The butterfly for a prime has a product for each pair of its points. Past this, Bluestein's algorithm is shorter.
 const LARGEST_EMULATED_PRIME: usize = 5;
 
 /// Where the elements of a line lie apart, a workgroup takes neighbouring lines: enough to fill a sector of a cache
@@ -50,12 +45,12 @@ pub(crate) struct FftLimits {
 impl FftLimits {
     /// For complex numbers with parts of type `part`.
     pub(crate) fn of(target: &Target, part: ElementType) -> Self {
+        let largest_prime = target.tuning.largest_fft_prime as usize;
         let (radix, prime) = match (part == ElementType::F64, on_gpu(target)) {
             (true, _) if !target.features.float64 => (EMULATED_RADIX, LARGEST_EMULATED_PRIME),
-            (true, true) => (GPU_F64_RADIX, LARGEST_PRIME),
-            (false, true) => (GPU_RADIX, LARGEST_PRIME),
-            (_, false) if target.tuning.merged_words < WORDS_OF_A_LONG_PASS => (COMPACT_RADIX, LARGEST_COMPACT_PRIME),
-            (_, false) => (SOFTWARE_RADIX, LARGEST_PRIME),
+            (true, true) => (GPU_F64_RADIX, largest_prime),
+            (false, true) => (GPU_RADIX, largest_prime),
+            (_, false) => (SOFTWARE_RADIX, largest_prime),
         };
         let shared_bytes = if on_gpu(target) { target.limits.shared_memory_bytes as usize } else { 0 };
         FftLimits { radix, prime, capacity: shared_bytes / (2 * part.byte_size()) }

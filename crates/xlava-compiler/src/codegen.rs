@@ -10,6 +10,7 @@ mod elementwise;
 mod fft;
 mod gemm;
 mod gemv;
+mod iterate;
 mod lanes;
 mod loops;
 pub(crate) mod merged;
@@ -101,6 +102,7 @@ impl<'m> Job<'m> {
             KernelPlan::Routine(plan) => routine::emit(k, plan),
             KernelPlan::Fft(plan) => fft::emit(&elemental, plan),
             KernelPlan::Select(plan) => top_k::emit(&elemental, plan),
+            KernelPlan::Iterate(plan) => iterate::emit(&elemental, plan),
             KernelPlan::Scatter(plan) => scatter::emit(&elemental, plan),
             KernelPlan::Sort(plan) => sort::emit(&elemental, plan),
             KernelPlan::Scan(plan) => scan::emit(&elemental, plan),

@@ -3,6 +3,7 @@
 mod algorithms;
 mod arrange;
 mod attention;
+mod batched_loops;
 mod fft;
 mod ordering;
 mod pack;
@@ -19,6 +20,7 @@ mod windows;
 
 pub(crate) use self::algorithms::run as choose_algorithms;
 pub(crate) use self::attention::run as flash_attention;
+pub(crate) use self::batched_loops::run as batched_loops;
 pub(crate) use self::ordering::{refuse_intrinsics, run as order};
 pub(crate) use self::pack::run as pack_operands;
 pub(crate) use self::split_reduction::run as split_reductions;

@@ -15,6 +15,7 @@ const PASSES: &[Pass] = &[
     Pass { name: "refuse-intrinsics", run: |module, _, _| legalize::refuse_intrinsics(module) },
     Pass { name: "expand", run: expand },
     Pass { name: "dot-algorithms", run: |module, _, _| passes::expand_dot_algorithms(module) },
+    Pass { name: "batched-loops", run: batched_loops },
     Pass { name: "simplify", run: simplify },
     Pass { name: "flash-attention", run: flash_attention },
     Pass { name: "fft-and-top-k", run: fft_and_top_k },
@@ -47,6 +48,11 @@ pub(crate) fn run(
 fn expand(module: &mut Module, target: &Target, _: &Options) -> Result<(), Error> {
     let suits = |routine| codegen::routine::suits(routine, target);
     passes::expand(module, passes::Routines { suits: &suits, looks_left: schedule::routine::looks_left(target) })
+}
+
+/// It comes before simplifying, which would rewrite a loop's body and its condition differently.
+fn batched_loops(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {
+    if options.optimize { legalize::batched_loops(module, target) } else { Ok(()) }
 }
 
 fn simplify(module: &mut Module, _: &Target, options: &Options) -> Result<(), Error> {

@@ -8,6 +8,7 @@ mod cost_model;
 pub(crate) mod fft;
 pub(crate) mod gemm;
 pub(crate) mod gemv;
+pub(crate) mod iterate;
 pub(crate) mod loops;
 pub(crate) mod packing;
 pub(crate) mod reduce;
@@ -31,6 +32,7 @@ pub(crate) use self::cost_model::CostModel;
 use self::fft::FftPlan;
 use self::gemm::GemmPlan;
 use self::gemv::GemvPlan;
+use self::iterate::IteratePlan;
 use self::loops::{Extent, LoopPlan};
 use self::reduce::ReducePlan;
 use self::routine::RoutinePlan;
@@ -72,6 +74,7 @@ pub(crate) enum KernelPlan {
     Routine(RoutinePlan),
     Fft(FftPlan),
     Select(SelectPlan),
+    Iterate(IteratePlan),
     Scatter(ScatterPlan),
     Sort(SortPlan),
     Scan(ScanPlan),
@@ -109,6 +112,7 @@ impl KernelPlan {
             return match intrinsic.kind {
                 IntrinsicKind::Scan | IntrinsicKind::ReverseScan => Self::Scan(ScanPlan::new(problem, intrinsic)),
                 IntrinsicKind::Select => Self::Select(SelectPlan::new(problem, intrinsic)),
+                IntrinsicKind::Iterate => Self::Iterate(IteratePlan::new(problem, intrinsic)),
                 IntrinsicKind::SortBlocks | IntrinsicKind::MergeBlocks | IntrinsicKind::CountingSort => {
                     Self::Sort(SortPlan::new(problem, intrinsic))
                 }
@@ -173,7 +177,7 @@ impl KernelPlan {
                 let (_, attention) = Attention::find(problem.body).expect("the default plan found it");
                 AttentionPlan::alternatives(problem, &attention).into_iter().map(Self::Attention).collect()
             }
-            Self::Fft(_) | Self::Select(_) => Vec::new(),
+            Self::Fft(_) | Self::Select(_) | Self::Iterate(_) => Vec::new(),
             // Sorts and scans were cut into steps for just these plans.
             Self::Transpose(_) | Self::Scatter(_) | Self::Sort(_) | Self::Scan(_) => Vec::new(),
         };
@@ -209,6 +213,7 @@ impl KernelPlan {
             Self::Routine(plan) => plan.resources(),
             Self::Fft(plan) => plan.resources(),
             Self::Select(plan) => plan.resources(),
+            Self::Iterate(plan) => plan.distribution.resources(),
             Self::Scatter(plan) => plan.resources(),
             Self::Sort(plan) => plan.resources(),
             Self::Scan(plan) => plan.resources(),
@@ -228,6 +233,7 @@ impl fmt::Display for KernelPlan {
             Self::Routine(plan) => plan.fmt(f),
             Self::Fft(plan) => plan.fmt(f),
             Self::Select(plan) => plan.fmt(f),
+            Self::Iterate(plan) => plan.fmt(f),
             Self::Scatter(plan) => plan.fmt(f),
             Self::Sort(plan) => plan.fmt(f),
             Self::Scan(plan) => plan.fmt(f),

@@ -8,7 +8,7 @@ use xlava_shape::Shape;
 pub(crate) struct Intrinsic {
     pub kind: IntrinsicKind,
     pub length: usize,
-    /// The comparator or the reducer.
+    /// The comparator, the reducer or the loop's trip.
     pub function: ComputationId,
 }
 
@@ -28,15 +28,19 @@ pub(crate) enum IntrinsicKind {
     Select,
     /// `(keys[rows, n])`, all below `length`: the keys in stable order, where each came from, and `[rows, length]` counters.
     CountingSort,
+    /// `(carried..., fixed...)`, all of one size: applies the function to each set of elements until its last result is
+    /// false, but at most `length` times. Its other results are the next carried values. Gives the results of the last call.
+    Iterate,
 }
 
-const TARGETS: [(IntrinsicKind, &str); 6] = [
+const TARGETS: [(IntrinsicKind, &str); 7] = [
     (IntrinsicKind::SortBlocks, "sort_blocks"),
     (IntrinsicKind::MergeBlocks, "merge_blocks"),
     (IntrinsicKind::Scan, "scan"),
     (IntrinsicKind::ReverseScan, "reverse_scan"),
     (IntrinsicKind::Select, "select"),
     (IntrinsicKind::CountingSort, "counting_sort"),
+    (IntrinsicKind::Iterate, "iterate"),
 ];
 
 impl Intrinsic {

@@ -196,6 +196,7 @@ impl KernelPlan {
             _ if on_gpu(target) => self.clone(),
             Self::Loop(plan) => Self::Loop(plan.with_thrift(thrift)),
             Self::Reduce(plan) => Self::Reduce(plan.with_thrift(thrift)),
+            Self::Transpose(plan) => Self::Transpose(plan.with_thrift(thrift)),
             Self::Gemm(plan) => Self::Gemm(plan.with_thrift(thrift)),
             Self::Attention(plan) => Self::Attention(plan.with_thrift(thrift)),
             _ => self.clone(),

@@ -40,6 +40,8 @@ const FMA_DEPTHS: [usize; 3] = [32, 16, 8];
 /// With fewer queries, most lanes of a software schedule would be idle.
 const FEWEST_SOFTWARE_QUERIES: usize = 16;
 const MOST_SOFTWARE_QUERIES_PER_LANE: usize = 2;
+/// A lane takes a further query only within this many sums. Beyond that it would double the code, and be no quicker.
+const MOST_SOFTWARE_SUMS: usize = 64;
 
 /// For each key, no plan takes more than one iteration for this many terms of its products, both passes included. Its
 /// other loops count as some more terms.
@@ -307,7 +309,7 @@ fn in_registers(target: &Target, size: AttentionSize) -> AttentionPlan {
     let mainloop = RegisterLoop::new(target);
     let features = size.features.clamp(1, MOST_FEATURES);
     let available = size.queries / mainloop.threads.count;
-    let queries_per_lane = (MOST_FEATURES / features).min(available).clamp(1, MOST_SOFTWARE_QUERIES_PER_LANE);
+    let queries_per_lane = (MOST_SOFTWARE_SUMS / features).min(available).clamp(1, MOST_SOFTWARE_QUERIES_PER_LANE);
     AttentionPlan::Registers { queries_per_lane, features, mainloop }
 }
 

@@ -30,7 +30,7 @@ const GPU_DOT_LINES: usize = 2;
 /// A software driver takes some fifty cycles for a trip of any loop, so each must do much. More would cost a panel as
 /// much again to compile, and gain little.
 const SOFTWARE_TEAM_UNROLL: usize = 4;
-const SOFTWARE_TEAM_VECTORS: usize = 4;
+const SOFTWARE_TEAM_VECTORS: usize = 2;
 const SOFTWARE_TILE_LINES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use xlava_hlo::InstructionId;
 use xlava_kernel::Threads;
 
 use super::threads::{one_subgroup, software_run};
-use super::{Problem, Resources, UNROLLED_OPERATIONS, on_gpu, run_length};
+use super::{Problem, Resources, Thrift, UNROLLED_OPERATIONS, on_gpu, run_length};
 use crate::analysis::{Trace, axes_of, cost, count, dims};
 
 /// The side of a tile in shared memory.
@@ -78,6 +78,14 @@ impl TransposePlan {
             (UNROLLED_OPERATIONS / (cost::weight(module, target, body, &trace) * vector)).clamp(1, threads.count);
         let steps = whole[axes[0]].div_ceil(height).min(MOST_SOFTWARE_STEPS);
         Some(TransposePlan { axes, inputs, threads, staging: Staging::Registers { vector, height, steps } })
+    }
+
+    /// Any thrift halves a tile in registers.
+    pub(super) fn with_thrift(&self, _: Thrift) -> Self {
+        let Staging::Registers { vector, height, steps } = self.staging else { return self.clone() };
+        let halved = height.div_ceil(2);
+        let staging = Staging::Registers { vector, height: halved, steps: steps * height / halved };
+        TransposePlan { staging, ..self.clone() }
     }
 
     pub(super) fn resources(&self) -> Resources {

@@ -34,6 +34,16 @@ pub(crate) fn trials() -> Vec<Trial> {
     trials.push(trial("plans::dot/large_tiles::software", || {
         check("dot/large_tiles", Variant::Software.target()?, &["registers=6x1", "registers=6x4"])
     }));
+    // Whether the device's own target has chains depends on the CPU.
+    for (name, serializes_sums) in [("chains", true), ("whole_sums", false)] {
+        trials.push(trial(format!("plans::dot/narrow_factors::{name}"), move || {
+            let mut target = Variant::Software.target()?;
+            target.tuning.serializes_sums = serializes_sums;
+            // Only a plan that has no broadcasts is unrolled so far.
+            target.tuning.cheap_uniform_loads = true;
+            check("dot/narrow_factors", target, if serializes_sums { &["chain=4"] } else { &["unroll=16"] })
+        }));
+    }
     trials.push(trial("plans::dot/packed::software", packed_operands));
     for name in ["dot/narrow_factors", "attention/decode"] {
         trials.push(trial(format!("plans::{name}::staged_as_stored"), move || {

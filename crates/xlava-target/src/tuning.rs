@@ -60,6 +60,10 @@ pub struct Tuning {
     /// A store costs the same for each part whatever its width, so words are stored in 64-bit pairs.
     #[doc(hidden)]
     pub paired_stores: bool,
+    /// The driver's compiler finishes one sum before it starts the next, so the CPU waits for each addition in turn. Long
+    /// sums are then cut into short ones. Lavapipe does so on a CPU with AVX-512.
+    #[doc(hidden)]
+    pub serializes_sums: bool,
     /// Operations in one submission, chosen to stay well under the driver's watchdog.
     pub work_per_submission: u64,
     /// Dispatches in one submission, so that the device starts before the host has queued everything.
@@ -95,6 +99,7 @@ impl Tuning {
                 transposing_matrix_loads: false,
                 cheap_uniform_loads: false,
                 paired_stores: false,
+                serializes_sums: false,
                 work_per_submission: 20 << 30,
                 dispatches_per_submission: 128,
                 smallest_part: Some(64),
@@ -119,6 +124,7 @@ impl Tuning {
                 transposing_matrix_loads: false,
                 cheap_uniform_loads: false,
                 paired_stores: false,
+                serializes_sums: false,
                 work_per_submission: 20 << 30,
                 dispatches_per_submission: 1024,
                 smallest_part: None,

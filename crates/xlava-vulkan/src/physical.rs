@@ -362,6 +362,10 @@ impl Report {
         }
         // The feature stays, since a program that was compiled to use it still runs.
         target.tuning.uses_matrices &= !self.emulates_matrices();
+        #[cfg(target_arch = "x86_64")]
+        if let Family::Lavapipe { .. } = self.family() {
+            target.tuning.serializes_sums = is_x86_feature_detected!("avx512f");
+        }
         // These go with the driver: it also serves Macs with AMD and Intel GPUs, and Linux has another for Apple's.
         target.quirks.translates_to_metal = self.is_moltenvk();
         target.quirks.frees_need_idle_queue = self.is_moltenvk();

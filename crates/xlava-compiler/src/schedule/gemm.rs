@@ -35,6 +35,8 @@ pub(super) const MOST_SOFTWARE_VECTORS: usize = 2;
 const SOFTWARE_K_UNROLL: usize = 8;
 /// A GEMM of this depth takes twice as many, since its round has nothing else in it.
 const DEEP_SOFTWARE_GEMM: usize = 128;
+/// The products in a partial sum, where a long round is cut into several.
+const SHORT_CHAIN: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum GemmPlan {
@@ -52,6 +54,8 @@ pub(crate) struct RegisterLoop {
     pub unroll: usize,
     /// Whether each left factor is loaded by one lane and handed to the others.
     pub broadcasts: bool,
+    /// If set, a round's products are summed in independent chains of this length, and each sum is then added.
+    pub chain: Option<usize>,
 }
 
 impl RegisterLoop {
@@ -60,7 +64,7 @@ impl RegisterLoop {
         let has_shuffles = target.limits.subgroup_size.is_some_and(|size| size > 1);
         let broadcasts = has_shuffles && !target.tuning.cheap_uniform_loads;
         let unroll = if broadcasts { threads.count.min(SOFTWARE_K_UNROLL) } else { SOFTWARE_K_UNROLL };
-        RegisterLoop { threads, unroll, broadcasts }
+        RegisterLoop { threads, unroll, broadcasts, chain: None }
     }
 
     pub(super) fn with_thrift(self, thrift: Thrift) -> Self {
@@ -199,6 +203,7 @@ fn in_registers(gemm: &Gemm, target: &Target, most_vectors: usize) -> GemmPlan {
     let mut mainloop = RegisterLoop::new(target);
     if !mainloop.broadcasts && gemm.k >= DEEP_SOFTWARE_GEMM {
         mainloop.unroll *= 2;
+        mainloop.chain = target.tuning.serializes_sums.then_some(SHORT_CHAIN);
     }
     // Lanes should load neighbours. Where they store makes little difference, since each stores on its own.
     let [lhs, rhs] = [gemm.lhs(&0.into()), gemm.rhs(&0.into())].map(|matrix| matrix.storage().contiguous);
@@ -212,7 +217,7 @@ fn in_registers(gemm: &Gemm, target: &Target, most_vectors: usize) -> GemmPlan {
 /// One result for each invocation, and one term at a time. In soft-float a term takes far longer than its loads, and the
 /// code for a tile would take a driver minutes to compile.
 fn untiled(target: &Target) -> GemmPlan {
-    let mainloop = RegisterLoop { threads: one_subgroup(target), unroll: 1, broadcasts: false };
+    let mainloop = RegisterLoop { threads: one_subgroup(target), unroll: 1, broadcasts: false, chain: None };
     GemmPlan::Registers { is_transposed: false, rows: 1, vectors: 1, mainloop }
 }
 
@@ -222,7 +227,8 @@ impl fmt::Display for GemmPlan {
             Self::Shared(config) => write!(f, "gemm {config}"),
             Self::Registers { is_transposed, rows, vectors, mainloop } => {
                 let transposed = if *is_transposed { " transposed" } else { "" };
-                write!(f, "gemm registers={rows}x{vectors} unroll={}{transposed}", mainloop.unroll)
+                write!(f, "gemm registers={rows}x{vectors} unroll={}{transposed}", mainloop.unroll)?;
+                mainloop.chain.map_or(Ok(()), |chain| write!(f, " chain={chain}"))
             }
         }
     }

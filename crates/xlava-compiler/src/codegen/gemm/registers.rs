@@ -75,9 +75,15 @@ impl<'k> Multiplier<'k> {
     ) -> Accumulators<Element<'k>> {
         // Each lane loads one step's factors, and hands them to the others when that step comes.
         let own = self.plan.broadcasts.then(|| lhs(self.lane.within(steps)));
-        for step in 0..steps {
-            let left = own.as_ref().map_or_else(|| lhs(step.into()), |own| self.k.broadcast(own, step));
-            acc = outer_product(acc, &left, &rhs(step), Element::mul_add);
+        let left = |step: usize| own.as_ref().map_or_else(|| lhs(step.into()), |own| self.k.broadcast(own, step));
+        let add_step = |sums, step: usize| outer_product(sums, &left(step), &rhs(step), Element::mul_add);
+        let Some(chain) = self.plan.chain.filter(|&chain| steps > chain) else { return (0..steps).fold(acc, add_step) };
+        for first in (0..steps).step_by(chain) {
+            let products = outer_product(acc.clone(), &left(first), &rhs(first), |a, b, _| a * b);
+            let partial = (first + 1..steps.min(first + chain)).fold(products, add_step);
+            for (sum, part) in acc.iter_mut().flatten().zip(partial.concat()) {
+                *sum = *sum + part;
+            }
         }
         acc
     }

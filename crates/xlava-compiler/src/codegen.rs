@@ -10,7 +10,7 @@ mod elementwise;
 mod fft;
 mod gemm;
 mod gemv;
-mod iterate;
+pub(crate) mod iterate;
 mod lanes;
 mod loops;
 pub(crate) mod merged;

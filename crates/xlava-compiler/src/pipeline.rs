@@ -52,7 +52,7 @@ fn expand(module: &mut Module, target: &Target, _: &Options) -> Result<(), Error
 
 /// It comes before simplifying, which would rewrite a loop's body and its condition differently.
 fn batched_loops(module: &mut Module, target: &Target, options: &Options) -> Result<(), Error> {
-    if options.optimize { legalize::batched_loops(module, target) } else { Ok(()) }
+    if options.optimize { legalize::batched_loops(module, target, codegen::iterate::inner_iterations) } else { Ok(()) }
 }
 
 fn simplify(module: &mut Module, _: &Target, options: &Options) -> Result<(), Error> {

@@ -20,6 +20,8 @@ use crate::schedule::iterate::trips_per_dispatch;
 
 /// The most scalars in a member's state. More would not stay in registers.
 const MOST_CARRIED: usize = 64;
+/// A longer trip would take the driver too long to compile.
+const MOST_OPERATIONS: usize = 2000;
 
 /// One member's trip, as a function of scalars.
 struct Trip {
@@ -31,18 +33,25 @@ struct Trip {
     carried: usize,
 }
 
-pub(crate) fn run(module: &mut Module, target: &Target) -> Result<(), Error> {
+/// The most loop iterations within one call of a scalar function, unless no kernel can compute it.
+pub(crate) type InnerIterations = fn(&Module, ComputationId, &Target) -> Option<u64>;
+
+pub(crate) fn run(module: &mut Module, target: &Target, inner_iterations: InnerIterations) -> Result<(), Error> {
     module.set_entry(module.entry_id());
     let has_side_effect = module.side_effects();
     for id in module.post_order() {
         let mut by_body = FxHashMap::default();
         for op in Vec::from_iter(module[id].instructions().iter().map(|it| &it.op).filter(is_loop).cloned()) {
             let Op::While { condition, body, .. } = op else { continue };
-            if !has_side_effect(&op)
-                && let Some(trip) = Trip::of(module, &module[condition], &module[body])
-                && let Some(length) = trips_per_dispatch(target, trip.operations(module, target))
-            {
-                let function = module.add(trip.function.clone());
+            let Some(trip) = Trip::of(module, &module[condition], &module[body]) else { continue };
+            let operations = trip.operations(module, target);
+            if has_side_effect(&op) || operations > MOST_OPERATIONS {
+                continue;
+            }
+            let function = module.add(trip.function.clone());
+            let Some(iterations) = inner_iterations(module, function, target) else { continue };
+            let length = trips_per_dispatch(target, operations + iterations as usize);
+            if length > 1 {
                 by_body.insert(body, (trip, Intrinsic { kind: IntrinsicKind::Iterate, length, function }));
             }
         }

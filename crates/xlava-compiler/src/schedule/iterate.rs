@@ -8,16 +8,12 @@ use super::scatter::most_steps;
 use super::{Distribution, Problem};
 use crate::analysis::{Intrinsic, count, dims};
 
-/// A longer trip would take the driver too long to compile.
-const MOST_OPERATIONS: usize = 2000;
 /// A kernel's work is counted as if no invocation stopped early, and more trips would hardly spare a dispatch.
 const MOST_TRIPS: usize = 256;
 
-/// How many trips of so many `operations` one dispatch may take, unless one kernel should not have them all.
-pub(crate) fn trips_per_dispatch(target: &Target, operations: usize) -> Option<usize> {
-    // An operation counts as a step, which also covers those that are loops themselves.
-    let trips = (most_steps(target) / operations.max(1)).clamp(1, MOST_TRIPS);
-    (operations <= MOST_OPERATIONS).then_some(trips)
+/// How many trips one dispatch may take, if each has so many dependent `steps`.
+pub(crate) fn trips_per_dispatch(target: &Target, steps: usize) -> usize {
+    (most_steps(target) / steps.max(1)).min(MOST_TRIPS)
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,6 +4,7 @@ use xlava_hlo::Module;
 use xlava_target::Target;
 
 use crate::analysis::Intrinsic;
+use crate::{Options, compile};
 
 const TEST: &str = "
     x = f32[50,2] get-tuple-element(state), index=0
@@ -13,7 +14,7 @@ const TEST: &str = "
     passes = pred[50] compare(sums, limits), direction=LT";
 
 /// `step` defines `next`, the new `x`. It may use `mask`, which has each member's test.
-fn goes_by_lanes(step: &str) -> bool {
+fn module(step: &str) -> Module {
     let text = format!(
         "add {{ a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT sum = add(a, b) }}
         or {{ a = pred[] parameter(0)  b = pred[] parameter(1)  ROOT either = or(a, b) }}
@@ -33,8 +34,12 @@ fn goes_by_lanes(step: &str) -> bool {
             ROOT end = (f32[50,2], f32[50]) while(state), condition=condition, body=body
         }}"
     );
-    let mut module = Module::parse(&text).unwrap();
-    super::run(&mut module, &Target::named("nvidia").unwrap()).unwrap();
+    Module::parse(&text).unwrap()
+}
+
+fn goes_by_lanes(step: &str) -> bool {
+    let mut module = module(step);
+    super::run(&mut module, &Target::named("nvidia").unwrap(), |_, _, _| Some(0)).unwrap();
     module.verify().unwrap();
     module.computations().iter().flat_map(|it| it.instructions()).any(|it| Intrinsic::of(&it.op).is_some())
 }
@@ -65,5 +70,15 @@ fn a_member_that_is_done_must_rest() {
         "y = add(x, x)  other = compare(x, y), direction=LT  next = select(other, y, x)",
     ] {
         assert!(!goes_by_lanes(step), "{step}");
+    }
+}
+
+#[test]
+fn a_trip_with_long_loops_of_its_own_stays_within_the_loop_budget() {
+    let step = "wide = u64[50,2] convert(x)  square = multiply(wide, wide)  rest = remainder(square, wide)
+        y = f64[50,2] convert(rest)  z = f64[50,2] convert(x)  left = remainder(y, z)
+        narrow = f32[50,2] convert(left)  next = select(mask, narrow, x)";
+    for target in ["portable", "lavapipe-22"] {
+        compile(&module(step), &Target::named(target).unwrap(), &Options::default()).unwrap();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 
 use parking_lot::Mutex;
@@ -57,18 +57,28 @@ impl Pipelines {
             let done = done.fetch_add(1, Ordering::Relaxed) + 1;
             options.progress.iter().for_each(|progress| progress(done, kernels.len()));
         };
-        let build = |kernels: &[Kernel]| -> Result<Vec<_>> {
-            kernels.iter().map(|kernel| self.shared(device, kernel, options.cache).inspect(report)).collect()
+        // Each worker takes the largest kernel that is left, so that all finish at about the same time.
+        let mut waiting = Vec::from_iter(0..kernels.len());
+        waiting.sort_by_key(|&number| kernels[number].spirv.len());
+        let waiting = Mutex::new(waiting);
+        let next = || waiting.lock().pop();
+        let built = Vec::from_iter(kernels.iter().map(|_| OnceLock::new()));
+        let work = || {
+            while let Some(number) = next() {
+                built[number].get_or_init(|| self.shared(device, &kernels[number], options.cache).inspect(report));
+            }
         };
-        if kernels.len() < 4 {
-            return build(kernels);
-        }
-        let share = kernels.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));
         thread::scope(|scope| {
-            let workers: Vec<_> = kernels.chunks(share).map(|kernels| scope.spawn(move || build(kernels))).collect();
-            let parts =
-                workers.into_iter().map(|worker| worker.join().unwrap_or_else(|it| std::panic::resume_unwind(it)));
-            Ok(parts.collect::<Result<Vec<_>>>()?.concat())
-        })
+            for _ in 1..workers(kernels.len()) {
+                scope.spawn(work);
+            }
+            work();
+        });
+        built.into_iter().map(|pipeline| pipeline.into_inner().expect("the workers took every kernel")).collect()
     }
+}
+
+fn workers(kernels: usize) -> usize {
+    // Counting the cores reads files, which an eager op with its one kernel should not wait for.
+    if kernels <= 1 { 1 } else { thread::available_parallelism().map_or(1, usize::from).min(kernels) }
 }

@@ -101,7 +101,7 @@ impl<'m> Job<'m> {
             KernelPlan::Attention(plan) => attention::emit(&elemental, plan),
             KernelPlan::Routine(plan) => routine::emit(k, plan),
             KernelPlan::Fft(plan) => fft::emit(&elemental, plan),
-            KernelPlan::Select(plan) => top_k::emit(&elemental, plan),
+            KernelPlan::Select(plan) => k.compactly(|| top_k::emit(&elemental, plan)),
             KernelPlan::Iterate(plan) => iterate::emit(&elemental, plan),
             KernelPlan::Scatter(plan) => scatter::emit(&elemental, plan),
             KernelPlan::Sort(plan) => sort::emit(&elemental, plan),

@@ -36,7 +36,8 @@ pub(crate) fn suits(routine: Routine, target: &Target) -> bool {
 pub(super) fn emit(k: &Kernel, plan: &RoutinePlan) {
     use RoutineKind::*;
     let step = Step { k, plan };
-    match plan.routine.kind {
+    // The plan says how far each loop is unrolled.
+    k.compactly(|| match plan.routine.kind {
         CholeskyPanel => step.in_teams(cholesky::panel),
         CholeskyUpdate => cholesky::update(step),
         Substitute => solve::substitute(step),
@@ -56,7 +57,7 @@ pub(super) fn emit(k: &Kernel, plan: &RoutinePlan) {
         EigenSweeps => step.in_teams(jacobi::eigen),
         SingularSweeps => step.in_teams(jacobi::singular),
         MergeVectors => merge::vectors(step),
-    }
+    });
 }
 
 /// One dispatch of a routine.

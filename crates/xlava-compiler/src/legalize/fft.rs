@@ -4,7 +4,7 @@
 //! convolution of a convenient length (Bluestein). A real signal of even length is transformed as a complex one of half
 //! that. All that lies between the passes is plain HLO, which fuses into them. Roots of unity are computed here, in `f64`.
 
-use xlava_hlo::{FftKind, SliceDim, Value};
+use xlava_hlo::{FftKind, Op, SliceDim, Value};
 use xlava_shape::{ArrayShape, Literal};
 use xlava_target::Target;
 
@@ -89,7 +89,12 @@ impl Transform {
         // The first and the last frequency of a real signal are real, whatever the operand says.
         let is_first = b.iota(position_type(half), ahead.dims(), 1).eq(0);
         let [ahead, behind] = [ahead, behind].map(|z| z.real().complex((!is_first).select(z.imag(), 0)));
-        self.of_lines(self.untangle(ahead, behind, half), FftOutput::Parts)
+        self.of_lines(self.stored_if_unstaged(self.untangle(ahead, behind, half)), FftOutput::Parts)
+    }
+
+    /// Keeps `x` out of the next pass on a software driver, which would compile a copy of its code for each point.
+    fn stored_if_unstaged(self, x: Value<'_>) -> Value<'_> {
+        if self.limits.has_stages() { x } else { x.builder().op(Op::OptBarrier, &[x]) }
     }
 
     /// Goes between the spectrum of a real signal of twice `half` points, and that of its samples taken in pairs. It
@@ -113,7 +118,7 @@ impl Transform {
             {
                 let packed = self.of_lines(x, FftOutput::Complex);
                 let wrapped = b.concatenate(&[packed, packed.slice_in(1, 0..1)], 1);
-                scale(self.untangle(wrapped, wrapped.reverse([1]), length), 0.5)
+                self.stored_if_unstaged(scale(self.untangle(wrapped, wrapped.reverse([1]), length), 0.5))
             }
             (_, Some(passes)) => self.stockham(x, &passes, output),
             (FftOutput::Parts, None) => {

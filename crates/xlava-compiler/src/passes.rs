@@ -22,4 +22,5 @@ pub(crate) use canonicalize::canonicalize;
 pub(crate) use dot_algorithms::expand_dot_algorithms;
 pub(crate) use excess_precision::ExcessPrecision;
 pub(crate) use expand::{Routines, inline, run as expand};
+pub(crate) use loops::element_index;
 pub(crate) use optimize::{normalize, optimize};

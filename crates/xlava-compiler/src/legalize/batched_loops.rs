@@ -16,6 +16,7 @@ use xlava_target::Target;
 use self::scalarize::{Coordinate, Input, Scalarizer};
 use crate::Error;
 use crate::analysis::{Intrinsic, IntrinsicKind, cost, count, dims, operator, pick};
+use crate::passes::element_index;
 use crate::schedule::iterate::trips_per_dispatch;
 
 /// The most scalars in a member's state. More would not stay in registers.
@@ -100,7 +101,7 @@ impl Trip {
 
         let (mut current, mut wanted, mut varying) = (Vec::new(), Vec::new(), Vec::new());
         for (element, &next) in root.operands.iter().enumerate() {
-            if scalarize::state_element(body, next) == Some(element) {
+            if element_index(body, next) == Some(element) {
                 continue;
             }
             let shape = body[next].shape.as_array()?;

@@ -50,7 +50,7 @@ pub(super) fn elements_read(computation: &Computation) -> Option<Vec<bool>> {
 }
 
 /// The element of the tuple parameter that an instruction is, if it is one.
-pub(super) fn element_index(computation: &Computation, id: InstructionId) -> Option<usize> {
+pub(crate) fn element_index(computation: &Computation, id: InstructionId) -> Option<usize> {
     match computation[id].op {
         Op::GetTupleElement(index) if computation[id].operands[0] == computation.parameters()[0] => Some(index),
         _ => None,

@@ -9,6 +9,7 @@ use xlava_kernel::Index;
 use xlava_shape::{ArrayShape, ElementType, Literal, Shape};
 
 use crate::analysis::{Point, Read, Reduction, Unknowns, count, dims, joined, moved};
+use crate::passes::element_index;
 
 /// The most elements of a computation's instructions that one member may need, and the most of them in the loop's state.
 const MOST_ELEMENTS: usize = 16 << 10;
@@ -41,12 +42,6 @@ pub(super) struct Scalarizer<'m> {
     function: Computation,
     known: FxHashMap<(Op, Vec<Scalar>, ElementType), Scalar>,
     inputs: Vec<Input>,
-}
-
-/// Which array of a loop's state an instruction of its body or condition is.
-pub(super) fn state_element(computation: &Computation, id: InstructionId) -> Option<usize> {
-    let Op::GetTupleElement(element) = computation[id].op else { return None };
-    (computation[id].operands == computation.parameters()).then_some(element)
 }
 
 fn fixed(index: &Index) -> Option<usize> {
@@ -206,7 +201,7 @@ fn sources(body: &Computation, id: InstructionId, at: &[Index]) -> Option<Vec<Pl
     // The bounds of a `clamp` and the predicate of a `select` may be scalars.
     let here = |&operand: &InstructionId| (operand, at[..dims(&body[operand].shape).len()].to_vec());
     match &it.op {
-        Op::GetTupleElement(_) => state_element(body, id).map(|_| Vec::new()),
+        Op::GetTupleElement(_) => element_index(body, id).map(|_| Vec::new()),
         Op::Constant(_) | Op::Iota { .. } => Some(Vec::new()),
         op if op.is_elementwise() => Some(it.operands.iter().map(here).collect()),
         Op::BitcastConvert if dims(&body[it.operands[0]].shape) == dims(&it.shape) => Some(vec![here(&it.operands[0])]),
